@@ -1,0 +1,30 @@
+"""Which method family solves which problem.
+
+Each module has ``methods(problem)``, the names that it offers for that problem, and
+``solve(problem, start, run)``, which calls the core. The first family to offer a name gets it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from .. import _core
+from .._arrays import Floats
+from .._problem import Problem
+from . import composite, cubic, erm
+
+_FAMILIES = (erm, composite, cubic)
+
+
+def find(
+    problem: Problem, method: str
+) -> Callable[[Any, Floats | None, _core.Run], dict[str, Any]]:
+    """The function that runs ``method`` on ``problem``."""
+    offered: list[str] = []
+    for family in _FAMILIES:
+        offered += family.methods(problem)
+        if isinstance(method, str) and method in offered:
+            return family.solve  # type: ignore[no-any-return]
+    names = ", ".join(dict.fromkeys(offered))
+    raise ValueError(
+        f"method must be one that fits this {type(problem).__name__} ({names}); got {method!r}"
+    )

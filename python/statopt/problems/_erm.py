@@ -1,0 +1,7 @@
+"""Linear models."""
+
+from .._problem import Problem
+
+
+class ERM(Problem):
+    """Empirical risk minimisation."""

@@ -1,0 +1,1 @@
+//! Objectives that are a function of an average.

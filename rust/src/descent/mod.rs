@@ -1,0 +1,1 @@
+//! Descent machinery that several families share.

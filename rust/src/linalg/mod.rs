@@ -1,0 +1,4 @@
+//! Vector kernels, and the choice of instruction set.
+
+pub mod simd;
+pub mod vector;

@@ -1,0 +1,3 @@
+//! What problems are made of: data, losses and regularisers.
+
+pub mod regularizer;

@@ -1,0 +1,1 @@
+//! Learning-rate controllers: scalars in, a rate out.
