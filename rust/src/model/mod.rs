@@ -1,3 +1,4 @@
 //! What problems are made of: data, losses and regularisers.
 
+pub mod objective;
 pub mod regularizer;
