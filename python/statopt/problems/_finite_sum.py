@@ -1,0 +1,61 @@
+"""The mean of the user's own terms."""
+
+from .. import _checks, _core
+from ..regularizers import Regularizer
+from ._callbacks import CallbackProblem, Function, function, optional_function, population, seeded
+
+
+class FiniteSum(CallbackProblem):
+    """Minimise ``mean_i f_i(x) + regularizer(x)``, convex or not, over finite data or a stream.
+
+    Every function takes the vector ``x`` and a ``batch``, and returns a **mean** over the batch.
+    For finite data the batch is an array of indices, which may repeat; for a stream it is
+    whatever ``sample`` returned. A full pass is made in batches of bounded size.
+
+    Parameters
+    ----------
+    fun : callable
+        ``fun(x, batch) -> (value, gradient)``, or the value alone if ``grad`` is given.
+    grad : callable, optional
+        ``grad(x, batch)``, of shape (d,).
+    n : int, optional
+        The number of terms. Give either this or ``sample``.
+    sample : callable, optional
+        ``sample(rng, size)`` draws a batch from a stream; ``rng`` is a seeded
+        ``numpy.random.Generator``. 10,000 samples count as one pass.
+    dimension : int, optional
+        The number of unknowns, d. With it ``x0`` may be left out, and is then zero.
+    regularizer : Regularizer, optional
+    hess : callable, optional
+        ``hess(x, batch)``, of shape (d, d), for the cubic methods.
+    hessp : callable, optional
+        ``hessp(x, v, batch)``, the Hessian times ``v``, for the cubic methods.
+    lower_bound : float
+        A number that no ``f_i`` goes below. Only ``truncated`` uses it.
+    """
+
+    def __init__(
+        self,
+        fun: Function,
+        grad: Function | None = None,
+        *,
+        n: int | None = None,
+        sample: Function | None = None,
+        dimension: int | None = None,
+        regularizer: Regularizer | None = None,
+        hess: Function | None = None,
+        hessp: Function | None = None,
+        lower_bound: float = 0.0,
+    ) -> None:
+        super().__init__(dimension, regularizer)
+        if n is None and sample is None:
+            raise ValueError("n (the number of terms) or sample (for a stream) must be given")
+        self.n, self.sample = population(n, sample)
+        self.fun = function("fun", fun)
+        self.grad = optional_function("grad", grad)
+        self.hess = optional_function("hess", hess)
+        self.hessp = optional_function("hessp", hessp)
+        self.lower_bound = _checks.real("lower_bound", lower_bound)
+
+    def _native(self, dimension: int, seed: int) -> _core.FiniteSum:
+        return _core.FiniteSum(self.fun, self.grad, self.n, seeded(self.sample, seed), dimension)
