@@ -1,1 +1,3 @@
-//! Cubic regularisation.
+//! Cubic regularisation: second-order methods that do not stop at saddles.
+
+pub mod subproblem;

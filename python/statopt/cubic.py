@@ -1,1 +1,0 @@
-"""Cubic regularisation."""

@@ -1,0 +1,183 @@
+//! The Lanczos recurrence, in bounded memory.
+//!
+//! The basis is not reorthogonalised: as in conjugate gradients, that costs some further steps but
+//! no accuracy. Vectors that do not fit in memory are made again when they are needed.
+
+use super::tridiagonal::{Tridiagonal, extend_to_unit};
+use super::{Product, length, normalise};
+use crate::error::{Result, filled};
+use crate::linalg::vector::{self, inline};
+use crate::vectorized;
+
+/// The values of basis vectors that are kept: 128 MB.
+const KEPT_VALUES: usize = 16_000_000;
+
+/// A residual of this many times `|H| |s|` is rounding.
+pub const FLOOR: f64 = 16.0 * f64::EPSILON;
+
+/// An eigenvalue and a unit eigenvector.
+pub struct Pair {
+    pub value: f64,
+    pub vector: Vec<f64>,
+}
+
+pub struct Lanczos<'a> {
+    pub matrix: Tridiagonal,
+    /// The coupling to the next basis vector.
+    pub beta: f64,
+    /// The basis stays orthogonal to this eigenvector, which is the first row of `matrix`.
+    deflated: Option<&'a Pair>,
+    kept: Vec<Vec<f64>>,
+    previous: Vec<f64>,
+    current: Vec<f64>,
+    next: Vec<f64>,
+    steps: usize,
+    /// The start, in the basis.
+    start: Vec<f64>,
+}
+
+impl<'a> Lanczos<'a> {
+    pub fn new(mut current: Vec<f64>, deflated: Option<&'a Pair>) -> Result<Self> {
+        let (mut matrix, mut start) = (Tridiagonal::default(), Vec::new());
+        if let Some(pair) = deflated {
+            matrix.push(0.0, pair.value);
+            start.push(project_out(&pair.vector, &mut current));
+            project_out(&pair.vector, &mut current);
+        }
+        start.push(normalise(&mut current));
+        let (previous, next) = (filled(0.0, current.len())?, filled(0.0, current.len())?);
+        let kept = Vec::new();
+        Ok(Self { matrix, beta: 0.0, deflated, kept, previous, current, next, steps: 0, start })
+    }
+
+    pub fn steps(&self) -> usize {
+        self.steps
+    }
+
+    /// Adds a row to the tridiagonal matrix.
+    fn step(&mut self, product: Product) -> Result<()> {
+        if self.kept.len() < (KEPT_VALUES / self.current.len()).max(1) {
+            self.kept.push(self.current.clone());
+        }
+        let (alpha, beta) = self.advance(product, self.beta)?;
+        self.matrix.push(self.beta, alpha);
+        self.beta = beta;
+        self.steps += 1;
+        Ok(())
+    }
+
+    /// Takes a twelfth more steps, up to `limit`, so that looks at the matrix cost little.
+    pub fn extend(&mut self, product: Product, limit: usize) -> Result<()> {
+        let (target, floor) = (self.steps + 1 + self.steps / 12, FLOOR * self.matrix.norm());
+        self.step(product)?;
+        while self.steps < target.min(limit) && self.beta > floor {
+            self.step(product)?;
+        }
+        Ok(())
+    }
+
+    /// Moves on by one basis vector, and returns the new `alpha` and `beta`.
+    fn advance(&mut self, product: Product, beta: f64) -> Result<(f64, f64)> {
+        let Self { previous, current, next, .. } = self;
+        product(current, next)?;
+        let mut alpha = 0.0;
+        // In pieces, so that the second operation finds its operand in the cache.
+        let pieces = next.chunks_mut(2048).zip(previous.chunks(2048)).zip(current.chunks(2048));
+        vectorized!(for ((next, previous), current) in pieces {
+            inline::axpy(-beta, previous, next);
+            alpha += inline::dot(current, next);
+        });
+        vector::axpy(-alpha, current, next);
+        if let Some(pair) = self.deflated {
+            project_out(&pair.vector, next);
+        }
+        let beta = normalise(next);
+        std::mem::swap(previous, current);
+        std::mem::swap(current, next);
+        Ok((alpha, beta))
+    }
+
+    /// The vector with coordinates `y`. No step may follow.
+    pub fn combine(&mut self, product: Product, mut y: &[f64]) -> Result<Vec<f64>> {
+        let mut sum = filled(0.0, self.current.len())?;
+        if let Some(pair) = self.deflated {
+            vector::axpy(y[0], &pair.vector, &mut sum);
+            y = &y[1..];
+        }
+        self.kept.iter().zip(y).for_each(|(q, &y)| vector::axpy(y, q, &mut sum));
+        let kept = self.kept.len();
+        if y.len() > kept {
+            self.previous.copy_from_slice(&self.kept[kept.saturating_sub(2)]);
+            self.current.copy_from_slice(&self.kept[kept - 1]);
+            let mut beta = self.matrix.coupling[self.start.len() + kept - 2];
+            for &y in &y[kept..] {
+                beta = self.advance(product, beta)?.1;
+                vector::axpy(y, &self.current, &mut sum);
+            }
+        }
+        Ok(sum)
+    }
+
+    /// The lowest Ritz value, the norm of its residual, and its coordinates.
+    pub fn lowest(&self) -> (f64, f64, Vec<f64>) {
+        let (value, z) = self.matrix.lowest();
+        (value, self.beta * z[z.len() - 1].abs(), z)
+    }
+
+    /// Minimises the model whose gradient is the start, until the residual is within `tol` times
+    /// `|g| + lam |s|` or `limit` steps are taken. Returns coordinates, and whether it is the former.
+    pub fn converge(
+        &mut self,
+        product: Product,
+        sigma: f64,
+        tol: f64,
+        limit: usize,
+    ) -> Result<(Vec<f64>, bool)> {
+        loop {
+            self.extend(product, limit)?;
+            let mut g = self.start.clone();
+            g.resize(self.matrix.diagonal.len(), 0.0);
+            let y = self.matrix.solve(g, sigma);
+            let size = length(&y);
+            let allowed = tol * (length(&self.start) + 0.5 * sigma * size * size);
+            let residual = self.beta * y[y.len() - 1].abs();
+            let converged = residual <= allowed.max(FLOOR * self.matrix.norm() * size);
+            if converged || self.steps >= limit || !residual.is_finite() {
+                return Ok((y, converged));
+            }
+        }
+    }
+
+    /// As [`Self::converge`], but returns the step itself. No step may follow.
+    pub fn minimise(
+        &mut self,
+        product: Product,
+        sigma: f64,
+        tol: f64,
+        limit: usize,
+    ) -> Result<(Vec<f64>, bool)> {
+        let (mut y, converged) = self.converge(product, sigma, tol, limit)?;
+        let mut s = self.combine(product, &y)?;
+        // Lost orthogonality changes the length along the directions of least curvature, where it
+        // can be put right without raising the residual.
+        let (radius, size) = (length(&y), length(&s));
+        let lam = 0.5 * sigma * radius;
+        let allowed = (tol * (length(&self.start) / radius + lam)).max(FLOOR * self.matrix.norm());
+        if converged && lam * (size / radius - 1.0).abs() > allowed {
+            self.matrix.inverse_iteration(lam, &mut y);
+            let mut direction = self.combine(product, &y)?;
+            normalise(&mut direction);
+            vector::scale(1.0 / radius, &mut s);
+            extend_to_unit(&direction, &mut s);
+            vector::scale(radius, &mut s);
+        }
+        Ok((s, converged))
+    }
+}
+
+/// Removes from `x` its component along the unit vector `v`, and returns it.
+fn project_out(v: &[f64], x: &mut [f64]) -> f64 {
+    let along = vector::dot(v, x);
+    vector::axpy(-along, v, x);
+    along
+}

@@ -1,0 +1,67 @@
+//! The core of `statopt.cubic.solve_subproblem`, which has checked the shapes and the scalars.
+
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::prelude::*;
+
+use crate::cubic::subproblem::{Accuracy, Dense, MatrixFree, Step, Symmetric};
+use crate::error::{Error, Result, all_finite, require};
+use crate::python::run::workers;
+
+/// The minimiser, the minimum and the multiplier.
+type Answer<'py> = (Bound<'py, PyArray1<f64>>, f64, f64);
+
+fn answer(py: Python<'_>, step: Step) -> Result<Answer<'_>> {
+    if !(step.value.is_finite() && step.multiplier.is_finite()) {
+        let requirement = "be scaled so that the minimum fits in a float64";
+        return Err(Error::invalid("g, H and sigma", requirement, "an overflow"));
+    }
+    Ok((PyArray1::from_vec(py, step.s), step.value, step.multiplier))
+}
+
+#[pyfunction]
+pub fn cubic_dense<'py>(
+    py: Python<'py>,
+    g: PyReadonlyArray1<f64>,
+    hessian: PyReadonlyArray2<f64>,
+    sigma: f64,
+    asymmetry: f64,
+) -> PyResult<Answer<'py>> {
+    let (g, hessian, workers) = (g.as_slice()?, hessian.as_slice()?, workers(1));
+    all_finite("g", g)?;
+    require(hessian.len() == g.len().pow(2), "H", "have len(g)^2 entries", hessian.len())?;
+    let step = py.detach(|| {
+        let matrix = Symmetric::new("H", hessian, g.len(), asymmetry, &workers)?;
+        Dense::solve_once(matrix, g, sigma, &workers)
+    })?;
+    Ok(answer(py, step)?)
+}
+
+/// Also returns the scaled residual, and whether the search for the hard case ended.
+#[pyfunction]
+pub fn cubic_matrix_free<'py>(
+    py: Python<'py>,
+    g: PyReadonlyArray1<f64>,
+    product: Py<PyAny>,
+    sigma: f64,
+    tol: f64,
+    max_steps: usize,
+    seed: u64,
+) -> PyResult<(Answer<'py>, f64, bool)> {
+    let (g, workers) = (g.as_slice()?, workers(1));
+    all_finite("g", g)?;
+    let mut multiply = |v: &[f64], image: &mut [f64]| {
+        Python::attach(|py| {
+            py.check_signals()?;
+            let returned = product.bind(py).call1((PyArray1::from_slice(py, v),))?;
+            let returned: PyReadonlyArray1<f64> = returned.extract().map_err(PyErr::from)?;
+            let values = returned.as_slice().map_err(PyErr::from)?;
+            require(values.len() == v.len(), "H's product", "have the length of g", values.len())?;
+            image.copy_from_slice(values);
+            Ok(())
+        })
+    };
+    let solver = MatrixFree::new("H", g.len(), seed, &workers);
+    let (step, residual, settled) =
+        py.detach(|| solver.solve(&mut multiply, g, sigma, Accuracy { tol, max_steps }))?;
+    Ok((answer(py, step)?, residual, settled))
+}
