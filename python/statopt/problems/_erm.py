@@ -1,7 +1,108 @@
 """Linear models."""
 
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _checks, _core
+from .._arrays import Floats
 from .._problem import Problem
+from .._result import Iterate
+from .._risk import as_bounded, as_risk
+from ..regularizers import Regularizer, _to_native
 
 
 class ERM(Problem):
-    """Empirical risk minimisation."""
+    """A linear model: minimise the weighted mean loss plus a penalty.
+
+    ``mean_i loss(X[i] @ x + intercept, y[i]) + l2/2 |x|^2 + l1 |x|_1 + regularizer(x)``
+
+    Parameters
+    ----------
+    X : array_like, sparse matrix, DataFrame or CPU tensor of shape (n, d)
+        C-ordered arrays and CSR matrices of float32 or float64 are read in place; anything else is
+        converted once. Arithmetic is in float64. Magnitudes may reach 1e50.
+    y : array_like of shape (n,)
+    loss : {"squared", "huber", "logistic", "squared_hinge", "multinomial"}
+        ``squared`` is ``(y - z)^2 / 2``, and ``huber`` continues it linearly beyond ``delta``.
+        ``logistic`` is ``log(1 + exp(-y z))`` and ``squared_hinge`` is ``max(0, 1 - y z)^2``; both
+        take any two labels, the larger being +1. ``multinomial`` gives ``x`` a column for each
+        class, in sorted order.
+    l2, l1 : float
+        Non-negative.
+    regularizer : statopt.regularizers.Regularizer, optional
+        A further penalty or a constraint.
+    fit_intercept : bool
+        The intercept is never penalised or constrained.
+    sample_weight : array_like of shape (n,), optional
+        Non-negative. Only their ratios matter.
+    delta : float
+        Where the Huber loss turns linear.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        loss: str,
+        l2: float = 0.0,
+        l1: float = 0.0,
+        regularizer: Regularizer | None = None,
+        fit_intercept: bool = False,
+        sample_weight: Any = None,
+        delta: float = 1.0,
+    ) -> None:
+        self._l2 = _checks.non_negative("l2", l2)
+        self._l1 = _checks.non_negative("l1", l1)
+        _to_native(regularizer)
+        self._regularizer = regularizer
+        self._risk = as_risk(
+            X, y, loss=loss, sample_weight=sample_weight, fit_intercept=fit_intercept, delta=delta
+        )
+
+    @property
+    def loss(self) -> str:
+        return self._risk.loss
+
+    @property
+    def l2(self) -> float:
+        return self._l2
+
+    @property
+    def l1(self) -> float:
+        return self._l1
+
+    @property
+    def regularizer(self) -> Regularizer | None:
+        return self._regularizer
+
+    @property
+    def fit_intercept(self) -> bool:
+        return self._risk.fit_intercept
+
+    @property
+    def classes(self) -> NDArray[Any] | None:
+        """The sorted labels; ``None`` for a regression."""
+        return self._risk.classes
+
+    @property
+    def _native_regularizer(self) -> _core.Regularizer:
+        return _to_native(self._regularizer)
+
+    def _start(self, x0: Any) -> Floats | None:
+        if x0 is None:
+            return None
+        x, intercept = (x0.x, x0.intercept) if isinstance(x0, Iterate) else (x0, 0.0)
+        point = as_bounded("x0", x, self._risk.shape).ravel()
+        if not self.fit_intercept:
+            return point
+        return np.append(point, np.broadcast_to(as_bounded("x0", intercept), self._risk.n_outputs))
+
+    def _split(self, point: Floats) -> tuple[Floats, float | Floats]:
+        outputs = self._risk.n_outputs
+        size = len(point) - outputs * self.fit_intercept
+        intercept = point[size:] if self.fit_intercept else np.zeros(outputs)
+        x = point[:size].reshape(self._risk.shape)
+        return x, intercept if self.loss == "multinomial" else float(intercept[0])

@@ -1,1 +1,4 @@
 //! Solvers for linear models.
+
+pub mod penalty;
+pub mod problem;

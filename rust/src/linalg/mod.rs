@@ -1,4 +1,6 @@
-//! Vector kernels, and the choice of instruction set.
+//! Vector kernels, a Cholesky solver, and the choice of instruction set.
 
+pub mod cholesky;
+pub mod elementary;
 pub mod simd;
 pub mod vector;

@@ -71,6 +71,15 @@ pub fn sum(x: &[f64]) -> f64 {
     vectorized!(inline::sum_pairs(x, x, |x, _| x))
 }
 
+pub fn sum_abs(x: &[f64]) -> f64 {
+    sum_pairs(x, x, |x, _| x.abs())
+}
+
+/// `sum_j term(a_j, b_j)`.
+pub fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    vectorized!(inline::sum_pairs(a, b, term))
+}
+
 pub fn norm(x: &[f64]) -> f64 {
     dot(x, x).sqrt()
 }

@@ -1,4 +1,11 @@
 //! What problems are made of: data, losses and regularisers.
 
+pub mod curvature;
+pub mod gram;
+pub mod inspect;
+pub mod loss;
 pub mod objective;
 pub mod regularizer;
+pub mod risk;
+pub mod rows;
+pub mod sweep;

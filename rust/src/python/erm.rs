@@ -1,6 +1,61 @@
-//! Bindings of `erm`.
+//! Bindings of the solvers for linear models.
+#![allow(dead_code)]
 
+use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
+
+use super::matrix::PyMatrix;
+use super::regularizer::PyRegularizer;
+use crate::erm::penalty::Penalty;
+use crate::erm::problem::Problem;
+use crate::error::Error;
+use crate::model::loss::Loss;
+use crate::model::risk::Risk;
+
+/// An argument of Python type `statopt._risk.Risk`.
+#[derive(FromPyObject)]
+pub struct PyRisk<'py> {
+    matrix: PyMatrix<'py>,
+    loss: String,
+    delta: f64,
+    n_outputs: usize,
+    targets: PyReadonlyArray1<'py, f64>,
+    weights: PyReadonlyArray1<'py, f64>,
+    fit_intercept: bool,
+}
+
+impl PyRisk<'_> {
+    pub fn risk(&self) -> PyResult<Risk<'_>> {
+        let loss = match self.loss.as_str() {
+            "squared" => Loss::Squared,
+            "huber" => Loss::Huber { delta: self.delta },
+            "logistic" => Loss::Logistic,
+            "squared_hinge" => Loss::SquaredHinge,
+            "multinomial" => Loss::Multinomial { classes: self.n_outputs },
+            other => return Err(Error::invalid("loss", "be known", other).into()),
+        };
+        let (targets, weights) = (self.targets.as_slice()?, self.weights.as_slice()?);
+        Ok(Risk::new(self.matrix.rows()?, loss, targets, weights, self.fit_intercept))
+    }
+}
+
+/// An argument of Python type `statopt.problems.ERM`.
+#[derive(FromPyObject)]
+pub struct PyErm<'py> {
+    #[pyo3(attribute("_risk"))]
+    risk: PyRisk<'py>,
+    l1: f64,
+    l2: f64,
+    #[pyo3(attribute("_native_regularizer"))]
+    regularizer: Bound<'py, PyRegularizer>,
+}
+
+impl PyErm<'_> {
+    pub fn problem(&self) -> PyResult<Problem<'_>> {
+        let penalty = Penalty::new(self.l1, self.l2, &self.regularizer.get().0);
+        Ok(Problem { risk: self.risk.risk()?, penalty })
+    }
+}
 
 pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
     Ok(())

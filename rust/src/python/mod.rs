@@ -3,6 +3,7 @@
 mod composite;
 mod cubic;
 mod erm;
+mod matrix;
 mod regularizer;
 mod run;
 mod stats;
@@ -39,6 +40,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<run::PyRun>()?;
     module.add_class::<regularizer::PyRegularizer>()?;
+    module.add_function(wrap_pyfunction!(matrix::check_structure, module)?)?;
+    module.add_function(wrap_pyfunction!(matrix::inspect_matrix, module)?)?;
     composite::register(module)?;
     cubic::register(module)?;
     erm::register(module)?;

@@ -1,0 +1,164 @@
+//! The Hessian of an empirical risk, or of a sample of its rows: products, diagonal and matrix.
+
+use std::ops::Range;
+
+use faer::Mat;
+
+use super::gram::gram;
+use super::loss::Loss;
+use super::risk::Risk;
+use super::sweep::{Design, Entries, Sweep};
+use crate::error::{Result, filled};
+use crate::run::Workers;
+
+/// Row `rows[at]` has the curvature `weights[at]` in its margin or, with several classes,
+/// `weights[at] (diag(p) - p p')`, where `p` is its part of `probabilities`.
+#[derive(Clone, Default)]
+pub struct Curvature {
+    pub rows: Vec<usize>,
+    pub weights: Vec<f64>,
+    pub probabilities: Vec<f64>,
+}
+
+/// The trace of a row's curvature, from its slopes.
+#[inline(always)]
+pub fn trace(loss: Loss, slopes: &[f64]) -> f64 {
+    slopes.iter().map(|&slope| loss.curvature(slope)).sum()
+}
+
+impl Curvature {
+    /// The exact Hessian at the point where the rows have these slopes.
+    pub fn exact(risk: &Risk, slopes: &[f64]) -> Self {
+        let mut curvature = Self::default();
+        curvature.rows.reserve(risk.count());
+        curvature.weights.reserve(risk.count());
+        for (i, slopes) in slopes.chunks_exact(risk.design.classes).enumerate() {
+            curvature.push(risk, i, slopes, risk.weights[i]);
+        }
+        curvature
+    }
+
+    /// Adds `weight` times the Hessian of row `i`'s loss, where it has these slopes.
+    #[inline(always)]
+    pub fn push(&mut self, risk: &Risk, i: usize, slopes: &[f64], weight: f64) {
+        let weight =
+            if let [slope] = slopes { weight * risk.loss.curvature(*slope) } else { weight };
+        if weight > 0.0 {
+            self.rows.push(i);
+            self.weights.push(weight);
+            if slopes.len() > 1 {
+                let own = self.probabilities.len() + risk.targets[i] as usize;
+                self.probabilities.extend(slopes);
+                self.probabilities[own] += 1.0;
+            }
+        }
+    }
+
+    /// Entry `(k, l)` of the curvature of row `rows[at]`.
+    #[inline(always)]
+    pub fn entry(&self, at: usize, classes: usize, k: usize, l: usize) -> f64 {
+        if classes == 1 {
+            return self.weights[at];
+        }
+        let p = &self.probabilities[at * classes..];
+        self.weights[at] * p[k] * (f64::from(k == l) - p[l])
+    }
+
+    /// Multiplies changes of margins by the curvatures of the rows at `positions`.
+    pub fn apply(&self, positions: Range<usize>, changes: &mut [f64]) {
+        let classes = changes.len() / positions.len().max(1);
+        let weights = &self.weights[positions.clone()];
+        if classes <= 1 {
+            changes.iter_mut().zip(weights).for_each(|(change, weight)| *change *= weight);
+            return;
+        }
+        let probabilities = self.probabilities[positions.start * classes..].chunks_exact(classes);
+        for ((dz, p), weight) in changes.chunks_exact_mut(classes).zip(probabilities).zip(weights) {
+            let mean: f64 = dz.iter().zip(p).map(|(dz, p)| dz * p).sum();
+            dz.iter_mut().zip(p).for_each(|(dz, p)| *dz = weight * p * (*dz - mean));
+        }
+    }
+
+    fn batch(&self, design: &Design) -> Option<&[usize]> {
+        let whole = self.rows.len() == design.rows.count() && self.rows.is_sorted_by(|a, b| a < b);
+        (!whole).then_some(&self.rows)
+    }
+
+    /// `out = H v`.
+    pub fn product(
+        &self,
+        design: &Design,
+        v: &[f64],
+        out: &mut [f64],
+        workers: &Workers,
+    ) -> Result<()> {
+        let output = Some((out, Entries::Plain));
+        let sweep = Sweep { batch: self.batch(design), input: Some(v), output, ..Sweep::default() };
+        design.sweep(sweep, workers, &|positions, changes, _| {
+            self.apply(positions, changes);
+            0.0
+        })?;
+        Ok(())
+    }
+
+    /// For each unknown, the sum of its column's `entries` times its class's own curvature.
+    /// `Squared` gives the diagonal of the Hessian, and `Plain` its coupling with the intercept.
+    pub fn column_sums(
+        &self,
+        design: &Design,
+        entries: Entries,
+        workers: &Workers,
+    ) -> Result<Vec<f64>> {
+        let (mut sums, classes) = (filled(0.0, design.dimension())?, design.classes);
+        let sweep = Sweep {
+            batch: self.batch(design),
+            output: Some((&mut sums, entries)),
+            ..Sweep::default()
+        };
+        design.sweep(sweep, workers, &|positions, values, _| {
+            for (at, row) in positions.zip(values.chunks_exact_mut(classes)) {
+                row.iter_mut()
+                    .enumerate()
+                    .for_each(|(k, value)| *value = self.entry(at, classes, k, k));
+            }
+            0.0
+        })?;
+        Ok(sums)
+    }
+
+    /// The symmetric block of the Hessian that couples class `k` with class `l`.
+    pub fn block(
+        &self,
+        design: &Design,
+        k: usize,
+        l: usize,
+        workers: &Workers,
+    ) -> Result<Mat<f64>> {
+        if design.classes == 1 {
+            return gram(design, &self.rows, &self.weights, workers);
+        }
+        let weight = |at| self.entry(at, design.classes, k, l).abs();
+        let weights: Vec<f64> = (0..self.rows.len()).map(weight).collect();
+        let block = gram(design, &self.rows, &weights, workers)?;
+        Ok(if k == l { block } else { -block })
+    }
+
+    /// The whole symmetric Hessian. The caller bounds its size.
+    pub fn matrix(&self, design: &Design, workers: &Workers) -> Result<Mat<f64>> {
+        let classes = design.classes;
+        if classes == 1 {
+            return self.block(design, 0, 0, workers);
+        }
+        let mut matrix = Mat::zeros(design.dimension(), design.dimension());
+        for (k, l) in (0..classes).flat_map(|k| (0..=k).map(move |l| (k, l))) {
+            let block = self.block(design, k, l, workers)?;
+            for j in 0..block.ncols() {
+                for (i, &entry) in block.col_as_slice(j).iter().enumerate() {
+                    matrix[(i * classes + k, j * classes + l)] = entry;
+                    matrix[(i * classes + l, j * classes + k)] = entry;
+                }
+            }
+        }
+        Ok(matrix)
+    }
+}
