@@ -1,1 +1,13 @@
 //! Estimates and tests for correlated samples.
+
+mod interval;
+mod slope;
+mod stationarity;
+mod streaming;
+mod student;
+
+pub use interval::{Estimator, Interval, mean_interval};
+pub use slope::{Slope, slope_test};
+pub use stationarity::{Recent, StationarityTest};
+pub use streaming::StreamingOlbm;
+pub use student::{check_confidence, t_quantile};

@@ -1,1 +1,11 @@
-//! Fused update kernels.
+//! Fused update kernels, run over whole lists of the caller's arrays.
+
+mod kernel;
+mod qhm;
+mod table;
+mod vector;
+
+pub use kernel::{BLOCK, Dtype, Kernel, Real};
+pub use qhm::{Gather, Qhm};
+pub use table::{Span, Table};
+pub use vector::{Blend, Products, SquaredDistance, SquaredNorm};

@@ -1,0 +1,222 @@
+"""The go-between of the Rust controller, which sees only scalars, and an optimiser's groups."""
+
+import logging
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+from .. import _checks, _core
+from ._backend import Array, Backend, Group, Scalar
+from ._record import Decision, logger
+
+Members = dict[int, Array]
+"""Arrays, keyed by their parameter's position among those of all groups."""
+
+
+def budget(total_steps: int | None, steps_per_epoch: int | None) -> dict[str, Any]:
+    """The two options, checked, as the controller's settings."""
+    options = {"total_steps": total_steps, "steps_per_epoch": steps_per_epoch}
+    return {k: v if v is None else _checks.integer(k, v, highest=2**53) for k, v in options.items()}
+
+
+class Pacer:
+    """Writes the rates, measures what the controller asks for, and keeps any copies of the weights.
+
+    The controller's rate is that of the group whose rate was largest at the start. Every other
+    group keeps its ratio to it.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        groups: list[Group],
+        build: Callable[[float], _core.Controller],
+        *,
+        average: bool = False,
+        center: bool = False,
+    ) -> None:
+        self.backend = backend
+        self.average, self.center = _checks.flag("average", average), _checks.flag("center", center)
+        self.reference = max(_checks.non_negative("lr", float(group["lr"])) for group in groups)
+        self.controller = build(_checks.positive("lr", self.reference))
+        self.ratios = [float(group["lr"]) / self.reference for group in groups]
+        self.copies: dict[str, Members] = {}
+        self.waiting: list[Scalar] = []  # measurements that the controller has not seen yet
+        self.measured = 0  # how many arrays the last norm covered
+        self._logged = 0
+        self._written: list[float] = []
+        self.publish(groups)
+
+    def publish(self, groups: list[Group]) -> None:
+        """Reads the controller's plan for the next step, and writes its rates."""
+        self.rate, self.warming, self.statistic, self._due, made = self.controller.plan()
+        self._written = [ratio * self.rate for ratio in self.ratios]
+        for group, rate in zip(groups, self._written, strict=False):
+            if isinstance(group["lr"], float | int):
+                group["lr"] = rate
+            else:
+                group["lr"].fill_(rate)
+        if made > self._logged:
+            self._announce(made)
+
+    def _announce(self, made: int) -> None:
+        if self.center or logger.isEnabledFor(logging.INFO):
+            for decision in self.decisions(self._logged):
+                decision.log()
+                if not decision.routine:
+                    self.copies.pop("center", None)
+        self._logged = made
+
+    def decisions(self, start: int = 0) -> list[Decision]:
+        return [Decision.parse(fields) for fields in self.controller.decisions(start)]
+
+    def before_step(self, groups: list[Group]) -> None:
+        """Takes in new groups, and undoes any change that something else made to the rates."""
+        stale = len(groups) > len(self.ratios)
+        for group, rate in zip(groups, self._written, strict=False):
+            if isinstance(group["lr"], float | int) and group["lr"] != rate:
+                stale = True
+                warnings.warn(
+                    "statopt sets this optimiser's learning rates, and overrides a change made "
+                    "elsewhere. Remove any other scheduler; when resuming, load every state_dict.",
+                    stacklevel=2,
+                )
+        if stale:
+            # A rate copied from another group means "as that group", not a rate to start from.
+            known = dict(zip(self._written, self.ratios, strict=True))
+            rates = (float(group["lr"]) for group in groups[len(self.ratios) :])
+            self.ratios += [known.get(rate, rate / self.reference) for rate in rates]
+            self.publish(groups)
+
+    def after_step(self, groups: list[Group], gathered: Scalar = 0.0, covered: int = 0) -> None:
+        """Ends a step, whose update ``gathered`` the statistic over ``covered`` arrays."""
+        if self.statistic == "norm":
+            self._measure_norm(self.members(groups), gathered, covered)
+        elif self.statistic:
+            self.waiting.append(gathered)
+        if self._due:
+            self.controller.observe(self.backend.fetch(self.waiting))
+            self.waiting = []
+        self.controller.advance()
+        if self.average:
+            members, newest = self.members(groups), 9 / (self.controller.steps() + 8)
+            columns = [self.copies_of("average", members)], [[*members.values()]]
+            self.backend.run(_core.blend, *columns, 1 - newest, newest)
+        self.publish(groups)
+
+    def _measure_norm(self, members: Members, gathered: Scalar, covered: int) -> None:
+        if len(members) != self.measured or (self.center and "center" not in self.copies):
+            self.waiting.append(math.nan)  # the norms before and after do not compare
+        self.measured, params = len(members), [*members.values()]
+        if self.center:
+            columns = [params, self.copies_of("center", members)]
+            [gathered] = self.backend.run(_core.squared_distance, [], columns)
+        elif covered != len(members):
+            [gathered] = self.backend.run(_core.squared_norm, [], [params])
+        self.waiting.append(gathered)
+
+    def members(self, groups: list[Group]) -> Members:
+        """The parameters that can move."""
+        shares = zip(groups, self.ratios, strict=False)
+        every = enumerate((x, ratio) for group, ratio in shares for x in group["params"])
+        return {at: x for at, (x, ratio) in every if ratio and self.backend.trains(x)}
+
+    def copies_of(self, name: str, members: Members) -> list[Array]:
+        """The copies kept under ``name``. A missing one is made now."""
+        kept, copy = self.copies.setdefault(name, {}), self.backend.copy
+        return [
+            kept[k] if k in kept else kept.setdefault(k, copy(x, x)) for k, x in members.items()
+        ]
+
+    def assign(self, targets: list[Array], sources: list[Array]) -> None:
+        self.backend.run(_core.blend, [targets], [sources], 0.0, 1.0)
+
+    @contextmanager
+    def borrowed(self, params: list[Array]) -> Iterator[list[Array]]:
+        """Yields copies of ``params``, and puts them back whatever happens."""
+        saved = [self.backend.copy(x, x) for x in params]
+        try:
+            yield saved
+        finally:
+            self.assign(params, saved)
+
+    def dump(self) -> dict[str, Any]:
+        return {
+            "controller": self.controller.dump(),
+            "reference": self.reference,
+            "ratios": list(self.ratios),
+            "average": self.average,
+            "center": self.center,
+            "measured": self.measured,
+            "waiting": self.backend.fetch(self.waiting, local=True),
+            "copies": {
+                name: {at: self.backend.copy(x, x) for at, x in kept.items()}
+                for name, kept in self.copies.items()
+            },
+        }
+
+    def restored(self, saved: dict[str, Any], groups: list[Group]) -> Self:
+        """A new pacer, from :meth:`dump`. It has not yet written its rates."""
+        params = [x for group in groups for x in group["params"]]
+
+        def adopt(at: int, copy: Array) -> Array:
+            if at >= len(params) or copy.shape != params[at].shape:
+                raise ValueError(f"state must fit the parameters; got shape {tuple(copy.shape)}")
+            return self.backend.copy(copy, params[at])
+
+        if len(saved["ratios"]) > len(groups):
+            raise ValueError(f"state must have {len(groups)} groups; got {len(saved['ratios'])}")
+        new = object.__new__(type(self))
+        new.backend, new.controller = self.backend, _core.Controller(saved["controller"])
+        new.reference, new.measured = saved["reference"], saved["measured"]
+        new.average, new.center = saved["average"], saved["center"]
+        new.ratios, new.waiting = list(saved["ratios"]), list(saved["waiting"])
+        new.copies = {
+            name: {at: adopt(at, copy) for at, copy in kept.items()}
+            for name, kept in saved["copies"].items()
+        }
+        new._logged = new.controller.plan()[-1]
+        new.publish([])
+        return new
+
+
+class Paced:
+    """What every optimiser and scheduler with a controller shows its user."""
+
+    _pacer: Pacer
+
+    def _groups(self) -> list[Group]:
+        raise NotImplementedError
+
+    @property
+    def decisions(self) -> list[Decision]:
+        """Every decision so far. They are also sent to the logger ``statopt``."""
+        return self._pacer.decisions()
+
+    @property
+    def rate(self) -> float:
+        """The next step's rate, in the group whose rate was largest at the start."""
+        return self._pacer.rate
+
+    @property
+    def steps(self) -> int:
+        """The number of steps that the controller has seen."""
+        return self._pacer.controller.steps()
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Inside this context the parameters hold their running average. Needs ``average=True``.
+
+        Step ``t`` enters the average with weight ``9 / (t + 8)``. Batch-norm statistics are not
+        averaged: refresh them before evaluating.
+        """
+        pacer = self._pacer
+        if not pacer.average:
+            raise ValueError("average must be True at construction for there to be an average")
+        params = [x for group in self._groups() for x in group["params"]]
+        averages = pacer.copies.get("average", {})
+        with pacer.borrowed(members := [params[at] for at in averages]):
+            pacer.assign(members, [*averages.values()])
+            yield

@@ -1,0 +1,83 @@
+"""An update rule, written once for NumPy and torch.
+
+A public optimiser is ``class Name(NameRule, Optimizer)``. The rule holds the options and the
+mathematics; each library's ``Optimizer`` supplies ``step``, the arrays and the stored form.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from ._backend import Array, Backend, Group, Scalar
+
+
+class Rows(NamedTuple):
+    """The parameters of one group that have a gradient, with their gradients and their state."""
+
+    group: Group
+    params: list[Array]
+    gradients: list[Array]
+    states: list[dict[str, Any]]
+
+
+class Batch(NamedTuple):
+    """What one step knows."""
+
+    rows: list[Rows]
+    """An entry for each group, in order."""
+    loss: Scalar | None
+    """The loss at the present parameters, if the caller supplied it."""
+    evaluate: Callable[[], Scalar] | None
+    """The batch's loss at whatever the parameters hold. It leaves no other trace."""
+
+
+class Rule(ABC):
+    param_groups: list[Group]
+    _backend: Backend
+
+    def __init__(self, params: Any, defaults: dict[str, Any]) -> None:
+        """A rule's ``super().__init__`` reaches the library's ``Optimizer``, which calls this."""
+        self._check_group(defaults)
+
+    @abstractmethod
+    def _check_group(self, options: Group) -> None:
+        """Refuses bad options of a group, and makes the good ones plain Python values."""
+
+    @abstractmethod
+    def _update(self, batch: Batch) -> None:
+        """Takes one step."""
+
+    def _searching(self) -> bool:
+        """Whether the next step will call ``batch.evaluate``."""
+        return False
+
+    def _dump(self) -> dict[str, Any]:
+        """State that belongs to no one parameter, as plain data and arrays."""
+        return {}
+
+    def _restore(self, saved: dict[str, Any]) -> dict[str, Any]:
+        """The attributes that ``saved``, from :meth:`_dump`, stands for. It changes nothing."""
+        return {}
+
+    def _buffers(self, rows: Rows, name: str) -> list[Array]:
+        """Each parameter's state array of this name, zero at first."""
+        zeros = self._backend.zeros_like
+        pairs = zip(rows.params, rows.states, strict=True)
+        return [s[name] if name in s else s.setdefault(name, zeros(x)) for x, s in pairs]
+
+    def _complete(self, group: object, defaults: dict[str, Any]) -> Group:
+        """A checked copy of a new group. Keys that look like a misspelt option are refused."""
+        if not isinstance(group, dict) or "params" not in group:
+            raise TypeError(f"a group must be a dictionary with 'params'; got {group!r}")
+        for key in group.keys() - defaults.keys():
+            if meant := get_close_matches(str(key), defaults, n=1, cutoff=0.75):
+                raise ValueError(f"a group has no option {key!r}; did you mean {meant[0]!r}?")
+        options = {**defaults, **group}
+        self._check_group(options)
+        return options
+
+
+def kind_of(instance: object) -> str:
+    """The name that state is stored under: ours, even for a user's subclass."""
+    return next(c.__name__ for c in type(instance).__mro__ if c.__module__.startswith("statopt."))

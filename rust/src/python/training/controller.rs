@@ -1,0 +1,70 @@
+//! The learning-rate controller.
+
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+use pyo3::{IntoPyObjectExt, intern};
+use pythonize::pythonize;
+
+use crate::python::stats::parse;
+use crate::rate::{Adaptive, Controller, Phase, Plan, Published, Statistic};
+
+#[pyclass(name = "Controller", module = "statopt._core")]
+pub struct PyController(Controller);
+
+/// The rate, whether it is still being found, the statistic to measure, whether a test is due,
+/// and the number of decisions so far.
+type PyPlan<'py> = (f64, bool, Option<Bound<'py, PyString>>, bool, usize);
+
+#[pymethods]
+impl PyController {
+    #[new]
+    fn load(state: &Bound<'_, PyAny>) -> PyResult<Self> {
+        parse("state", state).map(Self)
+    }
+
+    #[staticmethod]
+    fn adaptive(rate: f64, settings: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let inner = Adaptive::new(rate, parse("settings", settings)?)?;
+        Ok(Self(Controller::Adaptive(Box::new(inner))))
+    }
+
+    #[staticmethod]
+    fn published(rate: f64, settings: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let inner = Published::new(rate, parse("settings", settings)?)?;
+        Ok(Self(Controller::Published(Box::new(inner))))
+    }
+
+    fn dump<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize(py, &self.0)?)
+    }
+
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        (self.dump(py)?,).into_bound_py_any(py)
+    }
+
+    fn plan<'py>(&self, py: Python<'py>) -> PyPlan<'py> {
+        let Plan { rate, phase, statistic, due } = self.0.get().plan();
+        let statistic = statistic.map(|statistic| match statistic {
+            Statistic::Norm => intern!(py, "norm").clone(),
+            Statistic::Drift => intern!(py, "drift").clone(),
+            Statistic::Yaida => intern!(py, "yaida").clone(),
+        });
+        (rate, phase == Phase::Warmup, statistic, due, self.0.get().decisions().len())
+    }
+
+    fn observe(&mut self, measurements: Vec<f64>) {
+        measurements.into_iter().for_each(|measurement| self.0.get_mut().observe(measurement));
+    }
+
+    fn advance(&mut self) {
+        self.0.get_mut().advance();
+    }
+
+    fn steps(&self) -> u64 {
+        self.0.get().steps()
+    }
+
+    fn decisions<'py>(&self, py: Python<'py>, start: usize) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize(py, self.0.get().decisions().get(start..).unwrap_or_default())?)
+    }
+}

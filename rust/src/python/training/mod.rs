@@ -1,0 +1,14 @@
+//! Bindings of `step` and `rate`.
+
+mod arrays;
+mod controller;
+mod kernels;
+
+pub use arrays::Arrays;
+use pyo3::prelude::*;
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Arrays>()?;
+    module.add_class::<controller::PyController>()?;
+    kernels::register(module)
+}

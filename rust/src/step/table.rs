@@ -1,0 +1,147 @@
+//! Runs a kernel over many arrays, on several threads if they are large.
+
+use std::array::from_fn;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+
+use half::{bf16, f16};
+
+use super::kernel::{BLOCK, Dtype, Kernel, Narrow, Real, Widened};
+use crate::error::{Result, require};
+use crate::run::{Workers, share};
+use crate::vectorized;
+
+/// Elements of a piece. Sums are added piece by piece, so no thread count changes their bits.
+const PIECE: usize = 32 * BLOCK;
+
+/// Elements that repay waking a thread.
+const PER_THREAD: usize = 400_000;
+
+/// The memory of one dense array.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub address: usize,
+    pub length: usize,
+    pub dtype: Dtype,
+}
+
+/// Rows of arrays that correspond element by element, such as a parameter, its momentum and its
+/// gradient. The first `written` arrays of a row may be changed.
+pub struct Table {
+    spans: Vec<Span>,
+    written: usize,
+    width: usize,
+}
+
+/// The elements `start..start + length` of each array of a row.
+#[derive(Clone, Copy)]
+struct Piece<'a> {
+    row: &'a [Span],
+    start: usize,
+    length: usize,
+}
+
+impl Table {
+    /// `spans` holds the rows one after another, and `width` is not zero.
+    ///
+    /// # Safety
+    ///
+    /// While the table lives, every span is valid, aligned memory that nothing else uses, and
+    /// writable if it is in a written column. No two spans overlap, and those of a row have one
+    /// length and one type.
+    pub unsafe fn new(spans: Vec<Span>, written: usize, width: usize) -> Self {
+        Self { spans, written, width }
+    }
+
+    /// The number of written columns, and of those only read.
+    pub fn columns(&self) -> (usize, usize) {
+        (self.written, self.width - self.written)
+    }
+
+    pub fn run<const W: usize, const R: usize, const S: usize>(
+        &mut self,
+        kernel: &impl Kernel<W, R, S>,
+        threads: usize,
+    ) -> Result<[f64; S]> {
+        require(self.columns() == (W, R), "arrays", "have the kernel's columns", self.width)?;
+        let mut pieces = Vec::with_capacity(self.spans.len() / self.width);
+        let mut size = 0;
+        for row in self.spans.chunks_exact(self.width) {
+            for start in (0..row[0].length).step_by(PIECE) {
+                let length = PIECE.min(row[0].length - start);
+                pieces.push((size, Piece { row, start, length }));
+                size += length;
+            }
+        }
+        let parts = (size / PER_THREAD).clamp(1, threads.max(1));
+        let sums = Workers::new(parts).map(0..parts, |part| {
+            let range = share(size, part, parts);
+            let [first, end] =
+                [range.start, range.end].map(|at| pieces.partition_point(|(from, _)| *from < at));
+            let own = pieces[first..end].iter();
+            Ok(own.map(|(_, piece)| piece.run(kernel)).collect::<Vec<_>>())
+        })?;
+        Ok(sums.into_iter().flatten().fold([0.0; S], add))
+    }
+}
+
+impl<'a> Piece<'a> {
+    fn run<const W: usize, const R: usize, const S: usize>(
+        self,
+        kernel: &impl Kernel<W, R, S>,
+    ) -> [f64; S] {
+        match self.row[0].dtype {
+            Dtype::F64 => vectorized!(self.direct::<f64, W, R, S>(kernel)),
+            Dtype::F32 => vectorized!(self.direct::<f32, W, R, S>(kernel)),
+            Dtype::F16 => vectorized!(self.widened::<f16, W, R, S>(kernel)),
+            Dtype::Bf16 => vectorized!(self.widened::<bf16, W, R, S>(kernel)),
+        }
+    }
+
+    #[inline(always)]
+    fn direct<T: Real + 'a, const W: usize, const R: usize, const S: usize>(
+        self,
+        kernel: &impl Kernel<W, R, S>,
+    ) -> [f64; S] {
+        let mut sums = [0.0; S];
+        for at in (0..self.length).step_by(BLOCK) {
+            let (_, written, read) = self.block::<T, W, R>(at);
+            sums = add(sums, kernel.run(written, read));
+        }
+        sums
+    }
+
+    #[inline(always)]
+    fn widened<N: Narrow + 'a, const W: usize, const R: usize, const S: usize>(
+        self,
+        kernel: &impl Kernel<W, R, S>,
+    ) -> [f64; S] {
+        let (mut sums, mut wide) = ([0.0; S], Widened::new());
+        for at in (0..self.length).step_by(BLOCK) {
+            let (length, written, read) = self.block::<N, W, R>(at);
+            sums = add(sums, wide.run(kernel, length, written, read));
+        }
+        sums
+    }
+
+    #[inline(always)]
+    fn block<T, const W: usize, const R: usize>(
+        self,
+        at: usize,
+    ) -> (usize, [&'a mut [T]; W], [&'a [T]; R]) {
+        let length = BLOCK.min(self.length - at);
+        let start =
+            |column: usize| (self.row[column].address as *mut T).wrapping_add(self.start + at);
+        // SAFETY: `Table::new` vouches for the spans, `Piece::run` chose `T` from their type, and
+        // the block lies inside them. Pieces are disjoint, each belongs to one thread, and a
+        // block's slices are dropped before the next are made.
+        unsafe {
+            let written = from_fn(|column| from_raw_parts_mut(start(column), length));
+            (length, written, from_fn(|column| from_raw_parts(start(W + column), length)))
+        }
+    }
+}
+
+#[inline(always)]
+fn add<const S: usize>(a: [f64; S], b: [f64; S]) -> [f64; S] {
+    from_fn(|at| a[at] + b[at])
+}
