@@ -1,0 +1,107 @@
+"""What all of our torch optimisers share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._stored import check_seal, seal
+from ..optim._backend import Group
+from ..optim._rule import Batch, Rows, Rule, kind_of
+from ._backend import TorchBackend
+from ._trial import Trials
+
+
+class Distributed:
+    _backend: Any
+
+    @property
+    def process_group(self) -> Any:
+        """The processes that decide together; by default, all of a distributed job.
+
+        Set it if only some of them train this model.
+        """
+        return self._backend.process_group
+
+    @process_group.setter
+    def process_group(self, group: Any) -> None:
+        self._backend.process_group = group
+
+
+class Optimizer(Rule, Distributed, torch.optim.Optimizer):
+    """A ``torch.optim.Optimizer`` that runs a :class:`Rule`."""
+
+    def __init__(self, params: Any, defaults: dict[str, Any]) -> None:
+        Rule.__init__(self, params, defaults)
+        self._backend = TorchBackend()
+        torch.optim.Optimizer.__init__(self, params, defaults)
+
+    def add_param_group(self, param_group: Group) -> None:
+        """Adds parameters, with options of their own."""
+        param_group.update(self._complete(param_group, self.defaults))
+        super().add_param_group(param_group)
+
+    def step(
+        self,
+        closure: Callable[[], Any] | None = None,
+        *,
+        loss: Any = None,
+        evaluate: Callable[[], Any] | None = None,
+    ) -> Any:
+        """Takes one step, and returns the loss if there is one.
+
+        Parameters
+        ----------
+        closure : callable, optional
+            Clears the gradients, computes the loss, calls ``backward`` and returns the loss.
+        loss : tensor or float, optional
+            The batch's loss, for a method that needs it and has no closure.
+        evaluate : callable, optional
+            Returns the batch's loss, with no backward pass. A method that searches needs either
+            this or, at greater cost, a closure.
+        """
+        trials = None
+        if self._searching() and (function := evaluate or closure):
+            params = [x for group in self.param_groups for x in group["params"]]
+            trials = Trials(function, params, backward=evaluate is None)
+        if closure is not None:
+            with torch.enable_grad():
+                loss = closure()
+        known = loss.detach() if isinstance(loss, Tensor) else loss
+        if trials is not None and evaluate is not None:
+            known = None  # it was computed with other random numbers than the trials will be
+        self._update(Batch([self._rows(group) for group in self.param_groups], known, trials))
+        torch.clear_autocast_cache()
+        return loss
+
+    def _rows(self, group: Group) -> Rows:
+        params, gradients = with_gradients(group["params"])
+        state = self.state
+        return Rows(group, params, gradients, [state[x] for x in params])
+
+    def state_dict(self) -> dict[str, Any]:
+        """As torch's, with one more entry. It holds only tensors and plain data."""
+        return super().state_dict() | {"statopt": seal(kind_of(self), method=self._dump())}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Continues from :meth:`state_dict`. Its options replace this optimiser's."""
+        check_seal(kind_of(self), state_dict.get("statopt", {}), "method")
+        restored = self._restore(state_dict["statopt"]["method"])
+        super().load_state_dict(state_dict)
+        vars(self).update(restored)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Torch's leaves out the attributes of a subclass. Hooks and wrappers are not wanted."""
+        items = vars(self).items()
+        return {k: v for k, v in items if not k.startswith("_optimizer_") and not callable(v)}
+
+
+def with_gradients(params: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+    """The parameters that have a gradient, and those gradients, dense."""
+    having, gradients = [], []
+    for x in params:
+        if (g := x.grad) is not None:
+            having.append(x)
+            gradients.append(g if g.layout is torch.strided else g.to_dense())
+    return having, gradients
