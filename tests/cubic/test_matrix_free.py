@@ -102,6 +102,13 @@ def test_every_form_gives_the_dense_answer(d, form, dtype):
     np.testing.assert_allclose(solution.x, solve_subproblem(g, H.toarray(), 1).x, atol=1e-6)
 
 
+@pytest.mark.parametrize("sigma", [0.01, 100.0])
+def test_a_sparse_hard_case_with_and_without_help_from_the_discs(sigma):
+    g, H = banded(400)
+    g, H = np.append(g, 0), sp.block_diag([H, [[-12.0]]])
+    assert certificate(g, H.toarray(), sigma, solve_subproblem(g, H, sigma).x) <= 1e-10
+
+
 def test_repeated_entries_add_up_and_stay_as_they_were():
     g, H = banded(400)
     twice = sp.csr_array((H.data.repeat(2) / 2, H.indices.repeat(2), 2 * H.indptr), H.shape)
@@ -118,7 +125,9 @@ def test_a_function_may_overwrite_its_argument_and_reuse_its_result():
         v[:] = np.nan
         return buffer
 
-    np.testing.assert_array_equal(solve_subproblem(g, product, 1).x, solve_subproblem(g, H, 1).x)
+    np.testing.assert_array_equal(
+        solve_subproblem(g, product, 1).x, solve_subproblem(g, H.dot, 1).x
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Sparse")
@@ -149,7 +158,7 @@ def test_running_out_of_steps_warns():
     [
         (sp.eye_array(300) + sp.eye_array(300, k=5), "H must be symmetric"),
         (lambda v: v + 1e-3 * np.roll(v, 1), "H must be symmetric"),
-        (np.nan * sp.eye_array(300), "H must be finite; got NaN"),
+        (np.nan * sp.eye_array(300), "H must be finite.*got NaN"),
         (lambda v: np.nan * v, "H's product must be finite; got NaN"),
         (lambda v: v[1:], r"H's product must have shape \(300,\)"),
         (sp.eye_array(301), r"H must have shape \(300, 300\)"),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from .. import _checks, _core
 from .._arrays import Floats, as_floats, as_real, check_shape
+from .._matrix import Matrix, _unwrap_sparse, as_matrix
 from .._result import ConvergenceWarning
 
 # Up to this dimension a sparse matrix is solved faster, and exactly, as a dense one.
@@ -97,17 +98,24 @@ def solve_subproblem(
     d = gradient.size
 
     if type(H) is not np.ndarray:
-        H = _sparse_tensor_to_scipy(H)
+        H = _unwrap_sparse(H)
         if hasattr(H, "shape"):
             check_shape("H", tuple(H.shape), (d, d))
-        if _is_sparse(H):
-            H = H.toarray() if d <= _DENSE_UP_TO else _symmetric_csr(H)
-        if _is_sparse(H):
-            return _from_products(gradient, H.dot, sigma, max(tol, _LEAST_TOL[8]), max_steps, seed)
-        if callable(H):
+        sparse = sys.modules.get("scipy.sparse")
+        if sparse is not None and sparse.issparse(H):
+            H = _symmetric_csr(H)
+            if d > _DENSE_UP_TO:
+                tol = max(tol, _LEAST_TOL[8])
+                return _from_products(gradient, as_matrix("H", H), sigma, tol, max_steps, seed)
+            H = H.toarray()
+        elif callable(H):
             product = _in_the_type_of(g, H)
             tol = max(tol, _LEAST_TOL[_probe(product, d)])
-            return _from_products(gradient, product, sigma, tol, max_steps, seed)
+
+            def multiply(v: Floats) -> Floats:
+                return as_floats("H's product", product(v), (d,))
+
+            return _from_products(gradient, multiply, sigma, tol, max_steps, seed)
 
     matrix = as_real("H", H)
     if matrix.shape != (d, d):
@@ -117,36 +125,18 @@ def solve_subproblem(
     return Solution(*_core.cubic_dense(gradient, matrix, sigma, asymmetry))
 
 
-def _is_sparse(H: Any) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and bool(sparse.issparse(H))
-
-
-def _sparse_tensor_to_scipy(H: Any) -> Any:
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(H, torch.Tensor) or H.layout == torch.strided or H.ndim != 2:
-        return H
-    from scipy.sparse import coo_array
-
-    H = H.detach().to_sparse_coo().coalesce()
-    values = as_real("H", H.values())
-    return coo_array((values, tuple(H.indices().numpy())), shape=tuple(H.shape))
-
-
 def _symmetric_csr(H: Any) -> Any:
     """The symmetric part of a sparse matrix that is symmetric but for rounding."""
     from scipy.sparse import csr_array
 
-    H = csr_array(H, copy=True)
-    H.check_format()
-    values = as_real("H", H.data)
-    H.data = values.astype(np.float64, copy=False)
-    H.sum_duplicates()
-    largest = np.abs(H.data).max(initial=0.0)
-    if not np.isfinite(largest):
-        raise ValueError(f"H must be finite; got {str(largest).replace('nan', 'NaN')}")
+    checked = as_matrix("H", H)
+    assert checked.pattern is not None
+    values = checked.values
+    starts, columns = (part.view(f"i{part.itemsize}") for part in checked.pattern)
+    H = csr_array((values.astype(np.float64, copy=False), columns, starts), checked.shape)
     skew = H.T.tocsr() - H
     gap = np.abs(skew.data).max(initial=0.0)
+    largest = np.abs(H.data).max() if gap else 0.0
     if gap > _ASYMMETRY[values.itemsize] * largest:
         raise ValueError(
             f"H must be symmetric; got mirrored entries {gap:.3e} apart, "
@@ -182,12 +172,14 @@ def _probe(product: Callable[[Floats], Any], d: int) -> int:
 
 
 def _from_products(
-    g: Floats, product: Callable[[Floats], Any], sigma: float, tol: float, steps: int, seed: int
+    g: Floats,
+    H: Matrix | Callable[[Floats], Floats],
+    sigma: float,
+    tol: float,
+    steps: int,
+    seed: int,
 ) -> Solution:
-    def multiply(v: Floats) -> Floats:
-        return as_floats("H's product", product(v), g.shape)
-
-    answer, residual, settled = _core.cubic_matrix_free(g, multiply, sigma, tol, steps, seed)
+    answer, residual, settled = _core.cubic_matrix_free(g, H, sigma, tol, steps, seed)
     if not (residual <= tol and settled):
         fault = "could not rule out the hard case"
         if not residual <= tol:

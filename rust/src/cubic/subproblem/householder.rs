@@ -48,6 +48,7 @@ impl Reduction {
         let mut tridiagonal = Tridiagonal {
             diagonal: Vec::with_capacity(dimension),
             coupling: Vec::with_capacity(dimension),
+            graded: order.is_some(),
         };
         let mut coupling = 0.0;
         for k in 0..dimension {

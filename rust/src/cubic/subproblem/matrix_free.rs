@@ -9,6 +9,7 @@ use rand_distr::StandardNormal;
 use super::lanczos::{FLOOR, Lanczos, Pair};
 use super::{Dense, Product, Step, Symmetric, length, normalise};
 use crate::error::{Result, filled};
+use crate::model::rows::Rows;
 use crate::run::{Generator, Workers};
 
 /// Up to this dimension the matrix is formed at once: Lanczos would take as many products.
@@ -140,17 +141,22 @@ impl MatrixFree {
     }
 
     /// The global minimiser, its scaled residual, and whether the search for the hard case ended.
+    /// No eigenvalue may lie below `bound`.
     pub fn solve(
         mut self,
         product: Product,
         g: &[f64],
         sigma: f64,
+        bound: f64,
         accuracy: Accuracy,
     ) -> Result<(Step, f64, bool)> {
         // The step's error and the eigenvector's add up.
         let accuracy = Accuracy { tol: 0.25 * accuracy.tol, ..accuracy };
         let (step, residual) = self.step(product, g, sigma, accuracy)?;
         let floor = -step.multiplier;
+        if bound >= floor {
+            return Ok((step, residual, true));
+        }
         let (_, settled) = self.lowest_eigenvalue(product, floor, f64::INFINITY, accuracy)?;
         if self.negative.is_none() && self.formed.is_none() {
             return Ok((step, residual, settled));
@@ -158,6 +164,30 @@ impl MatrixFree {
         drop(step);
         let (step, residual) = self.step(product, g, sigma, accuracy)?;
         Ok((step, residual, settled))
+    }
+
+    /// [`Self::solve`] for a stored matrix, whose Gershgorin discs often rule out the hard case.
+    pub fn solve_sparse(
+        self,
+        rows: &Rows,
+        g: &[f64],
+        sigma: f64,
+        accuracy: Accuracy,
+    ) -> Result<(Step, f64, bool)> {
+        let workers = self.workers.clone();
+        let left_ends = rows.map(&workers, |i| {
+            let mut end = 0.0;
+            rows.for_each(i, |j, entry| end += if j == i { entry } else { -entry.abs() });
+            end
+        })?;
+        let bound = left_ends.into_iter().fold(f64::INFINITY, f64::min);
+        let product = &mut |v: &[f64], image: &mut [f64]| {
+            rows.stretches(0..image.len()).try_for_each(|stretch| {
+                stretch.for_each(|i| image[i] = rows.dot(i, v));
+                workers.check()
+            })
+        };
+        self.solve(product, g, sigma, bound, accuracy)
     }
 }
 

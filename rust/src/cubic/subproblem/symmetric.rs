@@ -127,7 +127,7 @@ impl Symmetric {
         self.padded
     }
 
-    /// The largest magnitude that an entry had at the start.
+    /// The largest magnitude of an entry, before any sweep.
     pub(super) fn largest(&self) -> f64 {
         self.largest
     }
@@ -150,6 +150,13 @@ impl Symmetric {
 
     pub(super) fn diagonal(&self, i: usize) -> f64 {
         self.column(i, i)[0]
+    }
+
+    pub fn add_to_diagonal(&mut self, values: &[f64]) {
+        for (i, value) in values.iter().enumerate() {
+            self.column_mut(i, i)[0] += value;
+            self.largest = self.largest.max(self.diagonal(i).abs());
+        }
     }
 
     pub(super) fn divide(&mut self, divisor: f64) {

@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 
 use crate::cubic::subproblem::{Accuracy, Dense, MatrixFree, Step, Symmetric};
 use crate::error::{Error, Result, all_finite, require};
+use crate::python::matrix::PyMatrix;
 use crate::python::run::workers;
 
 /// The minimiser, the minimum and the multiplier.
@@ -36,12 +37,18 @@ pub fn cubic_dense<'py>(
     Ok(answer(py, step)?)
 }
 
+#[derive(FromPyObject)]
+pub enum Operator<'py> {
+    Sparse(PyMatrix<'py>),
+    Function(Py<PyAny>),
+}
+
 /// Also returns the scaled residual, and whether the search for the hard case ended.
 #[pyfunction]
 pub fn cubic_matrix_free<'py>(
     py: Python<'py>,
     g: PyReadonlyArray1<f64>,
-    product: Py<PyAny>,
+    hessian: Operator<'py>,
     sigma: f64,
     tol: f64,
     max_steps: usize,
@@ -49,19 +56,31 @@ pub fn cubic_matrix_free<'py>(
 ) -> PyResult<(Answer<'py>, f64, bool)> {
     let (g, workers) = (g.as_slice()?, workers(1));
     all_finite("g", g)?;
-    let mut multiply = |v: &[f64], image: &mut [f64]| {
-        Python::attach(|py| {
-            py.check_signals()?;
-            let returned = product.bind(py).call1((PyArray1::from_slice(py, v),))?;
-            let returned: PyReadonlyArray1<f64> = returned.extract().map_err(PyErr::from)?;
-            let values = returned.as_slice().map_err(PyErr::from)?;
-            require(values.len() == v.len(), "H's product", "have the length of g", values.len())?;
-            image.copy_from_slice(values);
-            Ok(())
-        })
+    let (solver, accuracy) =
+        (MatrixFree::new("H", g.len(), seed, &workers), Accuracy { tol, max_steps });
+    let (step, residual, settled) = match &hessian {
+        Operator::Sparse(matrix) => {
+            let rows = matrix.rows()?;
+            let square = rows.count() == g.len() && rows.width() == g.len();
+            require(square, "H", "have len(g) rows and columns", rows.count())?;
+            py.detach(|| solver.solve_sparse(&rows, g, sigma, accuracy))?
+        }
+        Operator::Function(function) => py.detach(|| {
+            let product = &mut |v: &[f64], image: &mut [f64]| call(function, v, image);
+            solver.solve(product, g, sigma, f64::NEG_INFINITY, accuracy)
+        })?,
     };
-    let solver = MatrixFree::new("H", g.len(), seed, &workers);
-    let (step, residual, settled) =
-        py.detach(|| solver.solve(&mut multiply, g, sigma, Accuracy { tol, max_steps }))?;
     Ok((answer(py, step)?, residual, settled))
+}
+
+fn call(function: &Py<PyAny>, v: &[f64], image: &mut [f64]) -> Result<()> {
+    Python::attach(|py| {
+        py.check_signals()?;
+        let returned = function.bind(py).call1((PyArray1::from_slice(py, v),))?;
+        let returned: PyReadonlyArray1<f64> = returned.extract().map_err(PyErr::from)?;
+        let values = returned.as_slice().map_err(PyErr::from)?;
+        require(values.len() == v.len(), "H's product", "have the length of g", values.len())?;
+        image.copy_from_slice(values);
+        Ok(())
+    })
 }
