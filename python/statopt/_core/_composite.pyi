@@ -1,6 +1,10 @@
 from collections.abc import Callable
 from typing import Any, Self, final
 
+from .._arrays import Floats
+from .._matrix import Matrix
+from ._run import Regularizer, Run
+
 @final
 class FiniteSum:
     def __new__(
@@ -11,3 +15,45 @@ class FiniteSum:
         sample: Callable[..., Any] | None,
         dimension: int,
     ) -> Self: ...
+
+@final
+class Level:
+    def __new__(
+        cls,
+        name: str,
+        fun: Callable[..., Any],
+        jac: Callable[..., Any] | None,
+        vjp: Callable[..., Any] | None,
+        n: int | None,
+        sample: Callable[..., Any] | None,
+        shape: tuple[int, int],
+    ) -> Self: ...
+
+def solve_finite_sum(
+    objective: FiniteSum, regularizer: Regularizer, lower_bound: float, start: Floats, run: Run
+) -> dict[str, Any]: ...
+def solve_composition(
+    levels: list[Level],
+    outer: str | None,
+    fraction: float,
+    regularizer: Regularizer,
+    start: Floats,
+    run: Run,
+) -> dict[str, Any]: ...
+def solve_portfolio(
+    returns: Matrix,
+    downside: bool,
+    aversion: float,
+    regularizer: Regularizer,
+    start: Floats,
+    run: Run,
+) -> dict[str, Any]: ...
+def solve_policy(
+    features: Matrix,
+    next_features: Matrix,
+    rewards: Floats,
+    discount: float,
+    regularizer: Regularizer,
+    start: Floats,
+    run: Run,
+) -> dict[str, Any]: ...

@@ -1,15 +1,16 @@
-"""The ``composite`` family."""
+"""The ``composite`` family. Each of its problems lists its methods and calls the core."""
 
 from typing import Any
 
 from .. import _core
 from .._arrays import Floats
 from .._problem import Problem
+from ..problems._composite import CompositeProblem
 
 
 def methods(problem: Problem) -> tuple[str, ...]:
-    return ()
+    return problem._methods() if isinstance(problem, CompositeProblem) else ()
 
 
-def solve(problem: Any, start: Floats | None, run: _core.Run) -> dict[str, Any]:
-    raise NotImplementedError
+def solve(problem: CompositeProblem, start: Floats | None, run: _core.Run) -> dict[str, Any]:
+    return problem._solve(start, run)

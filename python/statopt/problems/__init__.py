@@ -1,6 +1,17 @@
 """The problems that :func:`statopt.minimize` solves."""
 
+from ._composition import Composition, Level
 from ._erm import ERM
 from ._finite_sum import FiniteSum
+from ._policy import PolicyEvaluation
+from ._portfolio import MeanSemideviation, MeanVariance
 
-__all__ = ["ERM", "FiniteSum"]
+__all__ = [
+    "ERM",
+    "Composition",
+    "FiniteSum",
+    "Level",
+    "MeanSemideviation",
+    "MeanVariance",
+    "PolicyEvaluation",
+]

@@ -8,8 +8,8 @@ import numpy as np
 
 from .. import _checks
 from .._arrays import Floats, as_floats, as_real
-from .._problem import Problem
 from ..regularizers import Regularizer, _to_native
+from ._composite import CompositeProblem
 
 Function = Callable[..., Any]
 
@@ -42,10 +42,10 @@ def returned_array(name: str, value: Any) -> Floats:
     if value is None:
         raise TypeError(f"{name} must hold real numbers; got None")
     dense = value.toarray() if hasattr(value, "toarray") else value
-    return np.require(as_real(name, dense), np.float64, "CA")
+    return np.require(as_real(name, dense), np.float64, ["C", "A"])
 
 
-class CallbackProblem(Problem):
+class CallbackProblem(CompositeProblem):
     """A problem that knows the number of unknowns only from ``dimension`` or ``x0``."""
 
     def __init__(self, dimension: int | None, regularizer: Regularizer | None) -> None:

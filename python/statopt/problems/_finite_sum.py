@@ -1,7 +1,10 @@
 """The mean of the user's own terms."""
 
+from typing import Any
+
 from .. import _checks, _core
-from ..regularizers import Regularizer
+from .._arrays import Floats
+from ..regularizers import Regularizer, _to_native
 from ._callbacks import CallbackProblem, Function, function, optional_function, population, seeded
 
 
@@ -32,6 +35,33 @@ class FiniteSum(CallbackProblem):
         ``hessp(x, v, batch)``, the Hessian times ``v``, for the cubic methods.
     lower_bound : float
         A number that no ``f_i`` goes below. Only ``truncated`` uses it.
+
+    Notes
+    -----
+    ``auto`` is proximal L-BFGS on finite data and ``sarah`` on a stream. Both need smooth terms;
+    ``truncated`` and ``rda`` do not.
+
+    ``svrg``, ``sarah`` and ``spider`` take the options ``step_size``, ``batch_size``,
+    ``epoch_length``, ``safeguards`` and, on a stream, ``sample_size``. Like ``auto``, they have a
+    budget of 20 million terms, but at least 1,000 passes and at most 20,000.
+
+    ``sgd`` and ``truncated`` take the first four of those; ``rda`` takes ``gamma`` in place of
+    ``step_size``, and ``rho`` for early sparsity. ``Result.details["average"]`` is their average
+    iterate. Their budget is a million terms, but at least 100 passes and at most 1,000.
+
+    ``proxboost`` needs the options ``mu`` and ``L``, the least and the greatest curvature of the
+    objective, and no regulariser but ``L2``. It takes ``trials`` a stage (5) or the
+    ``failure_probability`` to derive them from. Its budget is 100 passes.
+
+    Examples
+    --------
+    >>> import numpy as np, statopt
+    >>> points = np.array([[0.0, 1.0], [2.0, 5.0], [4.0, 0.0]])
+    >>> def fun(x, batch):
+    ...     offsets = x - points[batch]
+    ...     return np.mean(offsets**2), offsets.mean(axis=0)
+    >>> statopt.minimize(FiniteSum(fun, n=3, dimension=2)).x.round(5)
+    array([2., 2.])
     """
 
     def __init__(
@@ -59,3 +89,10 @@ class FiniteSum(CallbackProblem):
 
     def _native(self, dimension: int, seed: int) -> _core.FiniteSum:
         return _core.FiniteSum(self.fun, self.grad, self.n, seeded(self.sample, seed), dimension)
+
+    def _methods(self) -> tuple[str, ...]:
+        return "auto", "sgd", "svrg", "sarah", "spider", "truncated", "rda", "proxboost"
+
+    def _solve(self, start: Floats, run: _core.Run) -> dict[str, Any]:
+        objective, regularizer = self._native(start.size, run.seed), _to_native(self.regularizer)
+        return _core.solve_finite_sum(objective, regularizer, self.lower_bound, start, run)

@@ -1,1 +1,5 @@
 //! Descent machinery that several families share.
+
+pub mod lbfgs;
+pub mod line_search;
+pub mod models;

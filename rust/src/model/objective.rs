@@ -22,6 +22,19 @@ pub enum Batch {
     Fresh(usize),
 }
 
+impl Batch {
+    /// The chosen terms of a finite sum; `None` for all of them.
+    pub fn indices(&self) -> Option<&[usize]> {
+        if let Self::Indices(indices) = self { Some(indices) } else { None }
+    }
+
+    /// The term of a finite sum at this position of the batch.
+    #[inline]
+    pub fn term(&self, position: usize) -> usize {
+        self.indices().map_or(position, |indices| indices[position])
+    }
+}
+
 /// Where the terms come from.
 pub trait Population: Sync {
     /// The number of terms; `None` for a stream.
@@ -74,13 +87,14 @@ pub trait Level: Population {
 
     fn outputs(&self) -> usize;
 
-    /// Whether the Jacobian is about as cheap as one product with it.
-    fn has_jacobian(&self) -> bool;
+    /// A level without a Jacobian overrides [`Self::pull_back`].
+    fn has_jacobian(&self) -> bool {
+        true
+    }
 
-    fn value(&self, x: &[f64], batch: &Batch, value: &mut [f64]) -> Result<()>;
-
-    /// The value and the Jacobian, which has a contiguous row for each output.
-    fn linearize(
+    /// The value and the Jacobian, which has a contiguous row for each output, or is empty if the
+    /// level has none.
+    fn evaluate(
         &self,
         x: &[f64],
         batch: &Batch,
@@ -89,13 +103,9 @@ pub trait Level: Population {
     ) -> Result<()>;
 
     /// `product = g'(x)' weights`.
-    fn pull_back(
-        &self,
-        x: &[f64],
-        batch: &Batch,
-        weights: &[f64],
-        product: &mut [f64],
-    ) -> Result<()>;
+    fn pull_back(&self, _: &[f64], _: &Batch, _weights: &[f64], _: &mut [f64]) -> Result<()> {
+        Err(Error::invalid("a level", "have a Jacobian or its products", "neither"))
+    }
 }
 
 /// NaN or infinity from an objective. At a trial point it means that the step was too long; a

@@ -1,10 +1,15 @@
 //! The Rust side of `statopt.problems.FiniteSum`.
 
+use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use super::callback::{Source, accumulate, argument, pair};
+use crate::composite;
 use crate::error::Result;
 use crate::model::objective::{Batch, Objective, Population};
+use crate::python::regularizer::PyRegularizer;
+use crate::python::run::PyRun;
 use crate::run::Generator;
 
 #[pyclass(name = "FiniteSum", module = "statopt._core", frozen)]
@@ -66,4 +71,18 @@ impl Objective for PyFiniteSum {
         })?;
         Ok(value[0])
     }
+}
+
+#[pyfunction]
+pub fn solve_finite_sum<'py>(
+    objective: &PyFiniteSum,
+    regularizer: &PyRegularizer,
+    lower_bound: f64,
+    start: PyReadonlyArray1<'py, f64>,
+    run: &PyRun,
+) -> PyResult<Bound<'py, PyDict>> {
+    let x = start.as_array().to_vec();
+    run.execute(start.py(), |run| {
+        composite::solve_finite_sum(objective, &regularizer.0, lower_bound, &x, run)
+    })
 }

@@ -1,0 +1,133 @@
+"""Data and SciPy baselines for the composite problems, shared by the benchmarks and the tests."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+import corpora
+
+
+def fama_french() -> Any:
+    """Daily returns of ten industries since 1926, in percent."""
+    path = corpora.locate("ff10_industry_daily.csv.gz")
+    return np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(1, 11))
+
+
+def synthetic_returns(n: int, d: int, *, hard: bool, seed: int = 0) -> Any:
+    """Independent assets or, if ``hard``, five strong factors and volatilities from 0.1 to 10."""
+    rng = np.random.default_rng(seed)
+    returns = rng.standard_normal((n, d))
+    if hard:
+        loadings = 3 * rng.standard_normal((5, d))
+        for block in np.array_split(returns, 1 + n // 10_000):
+            block += rng.standard_normal((len(block), 5)) @ loadings
+        returns *= np.geomspace(0.1, 10, d) / 7
+    returns += rng.uniform(0, 0.1, d)
+    return returns
+
+
+def adult_groups(*, raw: bool) -> tuple[Any, Any, Any]:
+    """Adult, one-hot and either raw or standardised, with its ten groups of sex and race."""
+    X, y = corpora.adult()
+    frame = corpora.adult_frame()
+    labels = frame.iloc[:, 9] + " " + frame.iloc[:, 8]
+    return X if raw else (X - X.mean(0)) / X.std(0), y, labels.to_numpy(str)
+
+
+def synthetic_groups(n: int, d: int, *, hard: bool, seed: int = 0) -> tuple[Any, Any, Any]:
+    """Ten groups of unequal size, each with a logistic model of its own near a common one.
+
+    If ``hard``, the columns are mixed so that their covariance has condition number 10,000.
+    """
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, d))
+    shares = np.geomspace(1, 0.2, 10)
+    groups = rng.choice(10, n, p=shares / shares.sum())
+    models = (2 * rng.standard_normal(d) + rng.standard_normal((10, d))) / np.sqrt(d)
+    y = np.where(rng.random(n) < expit((X @ models.T)[np.arange(n), groups]), 1.0, -1.0)
+    if hard:
+        rotation = np.linalg.qr(rng.standard_normal((d, d)))[0]
+        for block in np.array_split(X, 1 + n // 10_000):
+            block[:] = block @ (rotation * np.geomspace(1, 0.01, d) @ rotation.T)
+    return X, y, groups
+
+
+def _on_simplex(fun: Any, d: int, ftol: float) -> Any:
+    budget = {"type": "eq", "fun": lambda x: x.sum() - 1, "jac": lambda x: np.ones(d)}
+    options = {"ftol": ftol, "maxiter": 2000}
+    bounds, start = [(0, None)] * d, np.full(d, 1 / d)
+    return minimize(
+        fun, start, jac=True, method="SLSQP", bounds=bounds, constraints=budget, options=options
+    ).x
+
+
+def semideviation(returns: Any, aversion: float, x: Any) -> float:
+    h = returns @ x
+    return -h.mean() + aversion * np.sqrt(np.mean(np.maximum(h.mean() - h, 0) ** 2))
+
+
+def slsqp_semideviation(returns: Any, aversion: float, ftol: float) -> Any:
+    n, d = returns.shape
+    means = np.ones(n) @ returns / n
+
+    def fun(x: Any) -> tuple[float, Any]:
+        short = np.maximum(means @ x - returns @ x, 0)
+        risk = np.sqrt(short @ short / n)
+        slope = (short.sum() * means - short @ returns) / (n * risk)
+        return aversion * risk - means @ x, aversion * slope - means
+
+    return _on_simplex(fun, d, ftol)
+
+
+def covariance_then_slsqp(returns: Any, aversion: float, ftol: float) -> Any:
+    n, d = returns.shape
+    means = np.ones(n) @ returns / n
+    hessian = 2 * aversion * (returns.T @ returns / n - np.outer(means, means))
+    return _on_simplex(lambda x: (x @ hessian @ x / 2 - means @ x, hessian @ x - means), d, ftol)
+
+
+def worst_group(X: Any, y: Any, groups: Any, l2: float, x: Any, intercept: float = 0.0) -> float:
+    labels = np.unique(groups, return_inverse=True)[1]
+    losses = np.logaddexp(0, -y * (X @ x + intercept))
+    return np.max(np.bincount(labels, losses) / np.bincount(labels)) + l2 / 2 * x @ x
+
+
+def slsqp_group_dro(X: Any, y: Any, groups: Any, l2: float, ftol: float, intercept: bool) -> Any:
+    """Minimises ``t + l2/2 |x|^2`` with every group's logistic loss at most ``t``.
+
+    The rows are split by group once, so that a value or a Jacobian reads each row once.
+    """
+    d = X.shape[1]
+    parts = [
+        (X[rows], y[rows]) for rows in (np.flatnonzero(groups == g) for g in np.unique(groups))
+    ]
+    cache: dict[bytes, Any] = {}
+
+    def margins(v: Any) -> Any:
+        if v.tobytes() not in cache:
+            cache.clear()
+            z = [signs * (rows @ v[:d] + intercept * v[d]) for rows, signs in parts]
+            cache[v.tobytes()] = [(z, np.exp(-np.abs(z))) for z in z]
+        return cache[v.tobytes()]
+
+    def slack(v: Any) -> Any:
+        return v[-1] - np.array([(np.log1p(e) - np.minimum(z, 0)).mean() for z, e in margins(v)])
+
+    def jacobian(v: Any) -> Any:
+        matrix = np.ones((len(parts), len(v)))
+        for line, (rows, signs), (z, e) in zip(matrix, parts, margins(v), strict=True):
+            slopes = signs * np.where(z > 0, e, 1) / ((1 + e) * len(z))
+            line[:-1] = np.append(slopes @ rows, [slopes.sum()] * intercept)
+        return matrix
+
+    def fun(v: Any) -> tuple[float, Any]:
+        return v[-1] + l2 / 2 * v[:d] @ v[:d], np.r_[l2 * v[:d], [0] * intercept, 1]
+
+    start = np.append(np.zeros(d + intercept), np.log(2))
+    constraint = {"type": "ineq", "fun": slack, "jac": jacobian}
+    options = {"ftol": ftol, "maxiter": 2000}
+    return minimize(
+        fun, start, jac=True, method="SLSQP", constraints=constraint, options=options
+    ).x[:-1]

@@ -1,0 +1,312 @@
+//! The variance-reduced loop: SVRG, SARAH, SPIDER, CIVR, nested SPIDER and stochastic prox-linear.
+//!
+//! An epoch starts from an exact snapshot, or a large sample of a stream, and takes proximal steps
+//! on tracked estimates. The step length comes from the curvature that the batches show, and an
+//! epoch that raises the objective is undone.
+
+use super::chain::Estimate;
+use super::gauge::Gauge;
+use super::penalty::advance;
+use super::subproblem::Subproblem;
+use super::task::Noise;
+use super::{Outer, Task};
+use crate::error::{Error, Result};
+use crate::linalg::vector::norm;
+use crate::model::objective::trial;
+use crate::run::{Details, Generator, Limits, Method, Report, Run};
+
+/// The most terms of one batch, all of which are held in memory.
+const LARGEST_BATCH: usize = 1 << 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Estimator {
+    /// Changes are measured from the snapshot.
+    Svrg,
+    /// Changes are measured from the previous step.
+    Sarah,
+    /// The same, and no step is longer than the epoch's first.
+    Spider,
+}
+
+/// The choices that the user made; the rest adapt.
+pub struct Settings {
+    pub step_size: Option<f64>,
+    pub safeguards: bool,
+    batch_size: Option<usize>,
+    epoch_length: Option<usize>,
+    sample_size: Option<usize>,
+}
+
+impl Settings {
+    pub fn take(run: &mut Run, task: &Task) -> Result<Self> {
+        let options = &mut run.options;
+        Ok(Self {
+            step_size: options.positive("step_size")?,
+            safeguards: options.flag("safeguards")?.unwrap_or(true),
+            batch_size: options.count("batch_size")?,
+            epoch_length: options.count("epoch_length")?,
+            sample_size: if task.chain.is_stream() { options.count("sample_size")? } else { None },
+        })
+    }
+
+    /// Whether the user asked for batches.
+    pub fn sample(&self) -> bool {
+        self.batch_size.is_some() || self.epoch_length.is_some_and(|length| length > 1)
+    }
+}
+
+pub struct Nested<'a> {
+    name: String,
+    task: Task<'a>,
+    estimator: Estimator,
+    settings: Settings,
+    generator: Generator,
+    subproblem: Subproblem,
+    gauge: Gauge,
+    snapshot: Estimate,
+    noise: Noise,
+    current: Estimate,
+    next: Estimate,
+    /// The step length is `caution / curvature`; `None` until the first snapshot.
+    curvature: Option<f64>,
+    /// Whether `curvature` has been measured, and is no longer a cautious guess.
+    measured: bool,
+    caution: f64,
+    batch: usize,
+    /// The terms behind a snapshot.
+    sample: usize,
+    failures: usize,
+}
+
+impl<'a> Nested<'a> {
+    pub fn new(
+        name: &str,
+        task: Task<'a>,
+        x: &[f64],
+        (estimator, settings): (Estimator, Settings),
+        generator: Generator,
+    ) -> Result<Self> {
+        let snapshot = task.start(x)?;
+        let stream = task.chain.is_stream();
+        let sample =
+            settings.sample_size.unwrap_or(if stream { 2048 } else { task.chain.largest() });
+        Ok(Self {
+            name: name.to_owned(),
+            estimator,
+            generator,
+            subproblem: Subproblem::new(&task),
+            gauge: Gauge::new(40),
+            noise: Noise::default(),
+            current: snapshot.clone(),
+            next: snapshot.clone(),
+            snapshot,
+            curvature: None,
+            measured: false,
+            caution: 1.0,
+            batch: settings.batch_size.unwrap_or(smallest_batch(sample)),
+            sample,
+            failures: 0,
+            settings,
+            task,
+        })
+    }
+
+    fn damping(&self) -> f64 {
+        self.curvature.unwrap_or(1.0) / self.caution
+    }
+
+    /// A curvature at which the first step is a small probe.
+    fn cautious_curvature(&mut self) -> Result<f64> {
+        let at = &self.snapshot;
+        self.subproblem.solve(&self.task, at, at.output(), 1.0)?;
+        let (slope, size) = (norm(&self.subproblem.step), norm(at.point()));
+        let reach = [size, self.task.objective(at).abs() / slope, 1.0];
+        let guess = reach.map(|reach| slope / (1e-3 * reach)).into_iter().find(|c| c.is_normal());
+        Ok(guess.unwrap_or(1.0))
+    }
+
+    /// Learns from the change of gradient between `next` and the anchor. `|y|^2 / s'y` counts the
+    /// noise of a batch as curvature, which is what keeps the estimators' error bounded.
+    fn learn(&mut self, from_snapshot: bool, weight: f64) {
+        let (Some(old), None) = (self.curvature, self.settings.step_size) else { return };
+        let anchor = if from_snapshot { &self.snapshot } else { &self.current };
+        let Subproblem { weights, scales, .. } = &self.subproblem;
+        let (mut before, mut after) = (scales.clone(), scales.clone());
+        self.task.gradient(anchor, weights, &mut before);
+        self.task.gradient(&self.next, weights, &mut after);
+        let (mut ss, mut sy, mut yy) = (0.0, 0.0, 0.0);
+        for (j, scale) in scales.iter().enumerate() {
+            let (s, y) = (self.next.point()[j] - anchor.point()[j], after[j] - before[j]);
+            (ss, sy, yy) = (ss + scale * s * s, sy + s * y, yy + y * y / scale);
+        }
+        let seen = if yy > 0.0 { yy / sy.abs().max(0.05 * (ss * yy).sqrt()) } else { 0.0 };
+        if ss > 0.0 && seen.is_finite() {
+            let weight = if seen > old { 0.5 } else { weight };
+            let mixed = if self.measured { old + weight * (seen - old) } else { seen };
+            self.measured |= seen > 1e-3 * old;
+            self.curvature = Some(mixed.max(1e-3 * old).max(1e-200));
+        }
+    }
+
+    /// Steps from the snapshot to a new point in `next`. Returns the factor by which the estimates
+    /// say that the step has shrunk, or `None` if no batch was used.
+    fn epoch(&mut self, limits: Limits) -> Result<Option<f64>> {
+        let whole = !self.task.chain.is_stream() && self.batch >= self.sample;
+        let natural = if whole { 1 } else { (self.sample / (2 * self.batch)).max(2) };
+        let steps = self.settings.epoch_length.unwrap_or(natural);
+        let svrg = self.estimator == Estimator::Svrg;
+        self.current.clone_from(&self.snapshot);
+        let (mut first, mut shrunk) = (0.0, None);
+        for count in 1..=steps {
+            let (at, damping) = (&self.current, self.damping());
+            self.subproblem.solve(&self.task, at, at.output(), damping)?;
+            let slope = damping * self.subproblem.length();
+            if count == 1 {
+                first = slope;
+            } else {
+                shrunk = Some(slope / first);
+            }
+            let early = self.settings.epoch_length.is_none() && slope <= 0.003 * first;
+            let last = count == steps || early || self.task.passes() >= limits.max_passes;
+            // The last step is whole, so that it lands on the regulariser's exact zeros.
+            let capped = self.estimator == Estimator::Spider && !last && slope > first;
+            let (convex, step) = (&self.task.penalty.convex, &self.subproblem.step);
+            let length = if capped { first / slope } else { 1.0 };
+            advance(convex, at.point(), length, step, self.next.point_mut());
+            let exploded = self.settings.safeguards && slope > 1e3 * first;
+            if last || exploded || !slope.is_finite() {
+                break;
+            }
+            let anchor = if svrg { &self.snapshot } else { &self.current };
+            let chain = &mut self.task.chain;
+            // An estimate can leave a level's domain although the point is sound.
+            if trial(chain.track(self.batch, &mut self.generator, anchor, &mut self.next))?.is_err()
+            {
+                break;
+            }
+            self.learn(svrg, 0.1);
+            std::mem::swap(&mut self.current, &mut self.next);
+        }
+        Ok(shrunk)
+    }
+
+    /// Measures `next`, unless it or the objective there is not finite.
+    fn measure(&mut self) -> Result<Result<Noise>> {
+        if let Some(runaway) = self.next.point().iter().find(|x| !x.is_finite()) {
+            return Ok(Err(Error::invalid("every iterate", "be finite", runaway)));
+        }
+        let (size, weights) = (self.sample, &self.subproblem.weights);
+        trial(self.task.measure(size, weights, &mut self.generator, &mut self.next))
+    }
+
+    /// Sizes the next epoch. A batch too small shows as estimates that promise more than is true.
+    fn resize(&mut self, promised: Option<f64>, achieved: f64, limits: Limits) {
+        if self.task.chain.is_stream() && self.settings.sample_size.is_none() {
+            let left = (limits.max_passes - self.task.passes()) * self.task.chain.largest() as f64;
+            if achieved > 0.9 || achieved * self.gauge.stationarity < 4.0 * self.noise.stationarity
+            {
+                self.sample = (2 * self.sample).min((0.5 * left) as usize).max(self.sample);
+            }
+        }
+        if let (None, Some(promised)) = (self.settings.batch_size, promised) {
+            let wanted = match achieved / promised {
+                3.0.. => 2 * self.batch,
+                1.5.. => self.batch,
+                _ => self.batch / 2,
+            };
+            self.batch =
+                wanted.min(self.sample / 16).min(LARGEST_BATCH).max(smallest_batch(self.sample));
+        }
+    }
+
+    /// Runs an epoch and keeps its end if that is no worse. Returns whether the run is stuck.
+    fn improve(&mut self, limits: Limits) -> Result<bool> {
+        let trusted = self.curvature.filter(|_| self.measured);
+        let promised = self.epoch(limits)?;
+        let still = self.next.point() == self.snapshot.point();
+        let mut achieved = 1.0;
+        let accepted = match self.measure()? {
+            Ok(noise) => {
+                if promised.is_none() {
+                    self.learn(true, 0.5);
+                }
+                let at = &self.next;
+                if self.task.outer != Outer::Identity {
+                    self.subproblem.solve(&self.task, at, at.output(), self.damping())?;
+                }
+                let value = self.task.objective(at);
+                achieved =
+                    self.task.stationarity(at, &self.subproblem.weights) / self.gauge.stationarity;
+                let slack = self.gauge.rounding
+                    + 3.0 * self.noise.value.hypot(noise.value.min(3.0 * self.noise.value));
+                let fine = value <= self.gauge.value + slack
+                    || (value <= self.gauge.ceiling() && achieved < 1.0)
+                    || !self.settings.safeguards;
+                fine.then_some(noise)
+            }
+            Err(error) if !self.settings.safeguards || self.failures >= 30 || still => {
+                return Err(error);
+            }
+            Err(_) => None,
+        };
+        if let Some(noise) = accepted {
+            std::mem::swap(&mut self.snapshot, &mut self.next);
+            (self.noise, self.failures) = (noise, 0);
+            if self.settings.step_size.is_none() {
+                self.caution = (1.3 * self.caution).min(1.0);
+            }
+        } else {
+            self.failures += 1;
+            self.caution *= if self.failures > 2 { 0.1 } else { 0.5 };
+            self.curvature = trusted.or(self.curvature);
+            if self.task.chain.is_stream() {
+                // The snapshot may have been lucky, and would then never be beaten.
+                let (size, weights) = (self.sample, &self.subproblem.weights);
+                self.noise =
+                    self.task.measure(size, weights, &mut self.generator, &mut self.snapshot)?;
+            }
+        }
+        self.resize(promised, achieved, limits);
+        Ok(self.failures > 30)
+    }
+}
+
+/// `sqrt(n)`, the theory's batch, but enough to repay a call.
+fn smallest_batch(terms: usize) -> usize {
+    terms.isqrt().clamp(16, LARGEST_BATCH)
+}
+
+impl Method for Nested<'_> {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn step(&mut self, limits: Limits) -> Result<Report> {
+        let stuck = self.curvature.is_some() && self.improve(limits)?;
+        if self.curvature.is_none() {
+            self.noise = self.measure()??;
+            std::mem::swap(&mut self.snapshot, &mut self.next);
+            self.subproblem.rescale(&self.task, &self.snapshot);
+            self.curvature = Some(match self.settings.step_size {
+                Some(step_size) => 1.0 / step_size,
+                None => self.cautious_curvature()?,
+            });
+        }
+        let at = &self.snapshot;
+        self.subproblem.rescale(&self.task, at);
+        self.subproblem.solve(&self.task, at, at.output(), self.damping())?;
+        let measured = (at, &self.subproblem.weights[..], self.noise);
+        let mut report = self.gauge.report(&mut self.task, measured, limits, stuck)?;
+        report.extras =
+            vec![("step_size", 1.0 / self.damping()), ("batch_size", self.batch as f64)];
+        Ok(report)
+    }
+
+    fn point(&self) -> &[f64] {
+        self.snapshot.point()
+    }
+
+    fn details(&self) -> Details {
+        self.task.details(&self.snapshot, &self.subproblem.weights)
+    }
+}

@@ -1,0 +1,199 @@
+//! Portfolios: minimise `-mean + aversion * risk` of the return `r_i'x`.
+//!
+//! Both risks depend on the shortfalls `s_i = (mean - r_i)'x`. So the inner level is
+//! `(mean'x, mean_i s_i^2)`, with only the positive `s_i` for the semideviation.
+
+mod semideviation;
+mod variance;
+
+use super::bound::{mean_error, tangent_bound};
+use super::direct::Direct;
+use super::gauge::drive_to_latest;
+use super::quadratic::DENSE_LIMIT;
+use super::{Outer, Task, solve};
+use crate::error::{Result, filled};
+use crate::linalg::vector::{axpy, dot, sum_pairs};
+use crate::model::objective::{Batch, Level, Population, check_finite};
+use crate::model::regularizer::Regularizer;
+use crate::model::rows::Rows;
+use crate::model::sweep::{Design, Entries, Sweep};
+use crate::run::{Outcome, Run, Workers};
+use crate::vectorized;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Risk {
+    Variance,
+    Semideviation,
+}
+
+#[derive(Clone, Copy)]
+pub struct Portfolio<'a> {
+    pub returns: Rows<'a>,
+    pub risk: Risk,
+    pub aversion: f64,
+    pub regularizer: &'a Regularizer,
+}
+
+pub fn minimize(portfolio: Portfolio, x: &[f64], run: &mut Run) -> Result<Outcome> {
+    let Portfolio { risk, regularizer, .. } = portfolio;
+    regularizer.check(x.len())?;
+    let dense = run.method == "auto" && regularizer.is_convex() && x.len() <= DENSE_LIMIT;
+    let workers = run.workers.clone();
+    if dense && risk == Risk::Variance {
+        let moments = variance::Moments::new(portfolio, &workers)?;
+        return run.drive(&mut Direct::new(moments, regularizer, x, 1.0, &workers), f64::INFINITY);
+    }
+    let shortfalls = Shortfalls::new(portfolio, &workers)?;
+    if dense {
+        let mut method = semideviation::Newton::new(&shortfalls, x, run.generator())?;
+        return drive_to_latest(run, &mut method, 1000.0);
+    }
+    let tradeoff = Tradeoff(portfolio);
+    let mut task = Task::new(vec![&shortfalls, &tradeoff], Outer::Identity, regularizer, &workers)?;
+    task.other_passes = 1.0;
+    if regularizer.is_convex() {
+        task.certificate = Some(Box::new(|at, _| {
+            let (x, means, spreads) = (at.point(), &shortfalls.means, &shortfalls.spreads);
+            let noise = portfolio.noise(means, spreads, x);
+            // The tangent of a semideviation passes through zero, wherever its root was floored.
+            let value = if risk == Risk::Variance { at.output()[0] } else { dot(at.jacobian(), x) };
+            Ok((tangent_bound(regularizer, x, value, at.jacobian(), &noise), 0.0))
+        }));
+    }
+    solve::solve(task, x, run)
+}
+
+impl Portfolio<'_> {
+    /// The rounding error of each slope, from each asset's mean and standard deviation.
+    fn noise(&self, means: &[f64], spreads: &[f64], x: &[f64]) -> Vec<f64> {
+        let sizes: Vec<f64> = means.iter().zip(spreads).map(|(mean, sd)| mean.hypot(*sd)).collect();
+        let leverage = match self.risk {
+            Risk::Variance => 2.0 * sum_pairs(spreads, x, |spread, x| spread * x.abs()),
+            Risk::Semideviation => 1.0,
+        };
+        let error = mean_error(self.returns.count()) * (1.0 + self.aversion * leverage);
+        // Uncapped, it would let a runaway portfolio pass for an optimum.
+        sizes.iter().map(|size| error.min(1e-8) * size).collect()
+    }
+}
+
+/// The inner level.
+struct Shortfalls<'a> {
+    portfolio: Portfolio<'a>,
+    means: Vec<f64>,
+    /// Rough standard deviations.
+    spreads: Vec<f64>,
+    workers: &'a Workers,
+}
+
+impl<'a> Shortfalls<'a> {
+    fn new(portfolio: Portfolio<'a>, workers: &'a Workers) -> Result<Self> {
+        let (rows, count) = (portfolio.returns, portfolio.returns.count());
+        let mut means = filled(0.0, rows.width())?;
+        let sweep = Sweep { output: Some((&mut means, Entries::Plain)), ..Sweep::default() };
+        Design { rows, classes: 1, intercept: false }.sweep(sweep, workers, &|_, values, _| {
+            values.fill(1.0 / count as f64);
+            0.0
+        })?;
+        let (probes, mut spreads) = (count.min(128), filled(0.0, rows.width())?);
+        for probe in 0..probes {
+            let add = |j: usize, x: f64| spreads[j] += (x - means[j]).powi(2) / probes as f64;
+            rows.for_each(probe * count / probes, add);
+        }
+        spreads.iter_mut().for_each(|spread| *spread = spread.sqrt());
+        Ok(Self { portfolio, means, spreads, workers })
+    }
+
+    /// The mean square of the shortfalls of `rows`, or of all; `slope` receives its gradient.
+    fn mean_square(&self, x: &[f64], rows: Option<&[usize]>, slope: &mut [f64]) -> Result<f64> {
+        let Portfolio { returns, risk, .. } = self.portfolio;
+        let (count, mean) = (rows.map_or(returns.count(), <[usize]>::len), dot(&self.means, x));
+        let least = if risk == Risk::Variance { f64::NEG_INFINITY } else { 0.0 };
+        // The constant column carries `-mean` in, and the sum of the coefficients out.
+        let (mut input, mut output) = ([x, &[-mean]].concat(), vec![0.0; x.len() + 1]);
+        input.iter_mut().for_each(|entry| *entry = -*entry);
+        let output_view = Some((&mut output[..], Entries::Plain));
+        let sweep =
+            Sweep { batch: rows, input: Some(&input), output: output_view, ..Sweep::default() };
+        let design = Design { rows: returns, classes: 1, intercept: true };
+        let total = design.sweep(sweep, self.workers, &|_, shortfalls, _| {
+            vectorized!(
+                shortfalls.iter_mut().for_each(|s| *s = if *s > least { *s } else { least })
+            );
+            dot(shortfalls, shortfalls)
+        })?;
+        slope.fill(0.0);
+        axpy(2.0 * output[x.len()] / count as f64, &self.means, slope);
+        axpy(-2.0 / count as f64, &output[..x.len()], slope);
+        Ok(total / count as f64)
+    }
+}
+
+impl Population for Shortfalls<'_> {
+    fn terms(&self) -> Option<usize> {
+        Some(self.portfolio.returns.count())
+    }
+}
+
+impl Level for Shortfalls<'_> {
+    fn inputs(&self) -> usize {
+        self.means.len()
+    }
+
+    fn outputs(&self) -> usize {
+        2
+    }
+
+    fn evaluate(
+        &self,
+        x: &[f64],
+        batch: &Batch,
+        value: &mut [f64],
+        jacobian: &mut [f64],
+    ) -> Result<()> {
+        let (of_mean, of_square) = jacobian.split_at_mut(x.len());
+        of_mean.copy_from_slice(&self.means);
+        value.copy_from_slice(&[
+            dot(&self.means, x),
+            self.mean_square(x, batch.indices(), of_square)?,
+        ]);
+        check_finite("the portfolio's risk", value)
+    }
+}
+
+/// The outer level, of the mean and the mean square.
+struct Tradeoff<'a>(Portfolio<'a>);
+
+impl Population for Tradeoff<'_> {
+    fn terms(&self) -> Option<usize> {
+        Some(1)
+    }
+}
+
+impl Level for Tradeoff<'_> {
+    fn inputs(&self) -> usize {
+        2
+    }
+
+    fn outputs(&self) -> usize {
+        1
+    }
+
+    fn evaluate(
+        &self,
+        y: &[f64],
+        _: &Batch,
+        value: &mut [f64],
+        jacobian: &mut [f64],
+    ) -> Result<()> {
+        let (risk, slope) = match self.0.risk {
+            Risk::Variance => (y[1], 1.0),
+            // An estimate of the mean square may be negative.
+            Risk::Semideviation if y[1] > 0.0 => (y[1].sqrt(), 0.5 / y[1].sqrt()),
+            Risk::Semideviation => (0.0, 0.0),
+        };
+        value[0] = self.0.aversion * risk - y[0];
+        jacobian.copy_from_slice(&[-1.0, self.0.aversion * slope]);
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! From a method's name to its run.
+
+use super::chain::Single;
+use super::gauge::{default_passes, drive_to_latest};
+use super::nested::{Estimator, Nested, Settings};
+use super::prox_linear::ProxLinear;
+use super::proxboost::ProxBoost;
+use super::quasi_newton::QuasiNewton;
+use super::stochastic::{Rule, Stochastic};
+use super::{Outer, Task};
+use crate::error::{Error, Result};
+use crate::model::objective::{Level, Objective};
+use crate::model::regularizer::Regularizer;
+use crate::run::{Outcome, Run};
+
+/// From this many terms on, sampling is faster than exact prox-linear steps.
+const MANY_TERMS: usize = 20_000;
+
+pub fn solve_finite_sum(
+    objective: &dyn Objective,
+    regularizer: &Regularizer,
+    lower_bound: f64,
+    x: &[f64],
+    run: &mut Run,
+) -> Result<Outcome> {
+    let level = Single(objective);
+    let task = Task::new(vec![&level], Outer::Identity, regularizer, &run.workers)?;
+    let rule = match run.method.as_str() {
+        "sgd" => Rule::Sgd,
+        "truncated" => Rule::Truncated { lower_bound },
+        "rda" => Rule::Rda { rho: run.options.non_negative("rho")?.unwrap_or(0.0) },
+        "proxboost" => {
+            let mut method = ProxBoost::new(task, objective, x, run)?;
+            return drive_to_latest(run, &mut method, 100.0);
+        }
+        "auto" if objective.terms().is_none() => {
+            return nested("sarah", Estimator::Sarah, task, x, run);
+        }
+        _ => return solve(task, x, run),
+    };
+    let mut method = Stochastic::new(task, objective, x, rule, run)?;
+    let passes = method.default_passes();
+    match objective.terms() {
+        Some(_) => run.drive(&mut method, passes),
+        None => drive_to_latest(run, &mut method, passes),
+    }
+}
+
+pub fn solve_composition(
+    levels: Vec<&dyn Level>,
+    outer: Outer,
+    regularizer: &Regularizer,
+    x: &[f64],
+    run: &mut Run,
+) -> Result<Outcome> {
+    let task = Task::new(levels, outer, regularizer, &run.workers)?;
+    if outer == Outer::Identity && task.chain.outputs() != 1 {
+        let received = format!("{} values", task.chain.outputs());
+        return Err(Error::invalid(
+            "the last level",
+            "return one number, or outer be given",
+            received,
+        ));
+    }
+    solve(task, x, run)
+}
+
+/// The methods that need nothing but the task.
+pub(super) fn solve(task: Task, x: &[f64], run: &mut Run) -> Result<Outcome> {
+    let name = run.method.clone();
+    match (name.as_str(), task.outer) {
+        ("svrg", Outer::Identity) => nested(&name, Estimator::Svrg, task, x, run),
+        ("sarah" | "civr", Outer::Identity) => nested(&name, Estimator::Sarah, task, x, run),
+        ("spider" | "nested_spider", Outer::Identity) => {
+            nested(&name, Estimator::Spider, task, x, run)
+        }
+        ("auto", Outer::Identity) if task.chain.is_stream() => {
+            nested("civr", Estimator::Sarah, task, x, run)
+        }
+        ("auto", Outer::Identity) => {
+            let passes = default_passes(&task);
+            let mut method = QuasiNewton::new(task, x, run.generator())?;
+            drive_to_latest(run, &mut method, passes)
+        }
+        ("auto" | "prox_linear", _) => prox_linear(task, x, run),
+        _ => Err(Error::invalid("method", "fit the problem", name)),
+    }
+}
+
+fn nested(
+    name: &str,
+    estimator: Estimator,
+    task: Task,
+    x: &[f64],
+    run: &mut Run,
+) -> Result<Outcome> {
+    let (settings, passes) = (Settings::take(run, &task)?, default_passes(&task));
+    let mut method = Nested::new(name, task, x, (estimator, settings), run.generator())?;
+    drive_to_latest(run, &mut method, passes)
+}
+
+fn prox_linear(task: Task, x: &[f64], run: &mut Run) -> Result<Outcome> {
+    let choices =
+        [("full", None), ("svrg", Some(Estimator::Svrg)), ("sarah", Some(Estimator::Sarah))];
+    let chosen = run.options.choice("estimator", &choices)?;
+    let (settings, passes) = (Settings::take(run, &task)?, default_passes(&task));
+    let (auto, stream) = (run.method == "auto", task.chain.is_stream());
+    let estimator = match chosen {
+        Some(None) if stream || settings.sample() => {
+            let requirement = "be svrg or sarah for a stream, a batch_size or an epoch_length";
+            return Err(Error::invalid("options['estimator']", requirement, "'full'"));
+        }
+        Some(estimator) => estimator,
+        None if stream => Some(Estimator::Sarah),
+        None => (settings.sample() || (!auto && task.chain.largest() >= MANY_TERMS))
+            .then_some(Estimator::Sarah),
+    };
+    let Some(estimator) = estimator else {
+        let mut method = ProxLinear::new(task, x, settings.step_size, settings.safeguards, auto)?;
+        return drive_to_latest(run, &mut method, passes);
+    };
+    let mut method = Nested::new("prox_linear", task, x, (estimator, settings), run.generator())?;
+    drive_to_latest(run, &mut method, passes)
+}
