@@ -5,7 +5,7 @@ Usage: OMP_NUM_THREADS=1 python bench_cubic_logistic.py [DATA ...]
 """
 
 import sys
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -37,6 +37,7 @@ DATA = {
     "a9a": partial(corpora.libsvm, "a9a.libsvm.gz"),
     "w8a": partial(corpora.libsvm, "w8a.libsvm.gz"),
     "2k": partial(synthetic, 2000, 20),
+    "text": partial(corpora.rcv1_shaped, 3000, 8000),
 }
 
 
@@ -45,8 +46,11 @@ class Logistic:
 
     def __init__(self, X, y, strength=STRENGTH):
         self.X, self.y, self.strength, self.at = X, y, strength, None
-        self.dense = X.toarray() if sp.issparse(X) else X
         self.XT = X.T
+
+    @cached_property
+    def dense(self):
+        return self.X.toarray() if sp.issparse(self.X) else self.X
 
     def fun(self, x):
         z = self.y * (self.X @ x)
@@ -105,19 +109,20 @@ def calls(X, y, strength=STRENGTH):
         return statopt.minimize(problem, method=method, tol=TOL, n_threads=1, options=options)
 
     peer = Logistic(X, y, strength)
-    callbacks = partial(statopt.minimize, as_callbacks(peer.dense, y, strength), tol=TOL)
     scipy = partial(minimize, peer.fun, np.zeros(X.shape[1]), jac=True)
-    limited = {"gtol": 0, "ftol": 0, "maxcor": 50}
-    return peer, {
+    limited = {"gtol": 0, "ftol": 0, "maxcor": 50 if X.shape[1] < 1000 else 10}
+    solvers = {
         "svrc": partial(ours, "svrc"),
         "svrc, adaptive": partial(ours, "svrc", variant="adaptive"),
         "arc": partial(ours, "arc"),
-        "svrc, FiniteSum": partial(callbacks, method="svrc"),
-        "arc, FiniteSum": partial(callbacks, method="arc"),
-        "trust-exact": partial(scipy, method="trust-exact", hess=peer.hess, tol=TOL),
         "trust-krylov": partial(scipy, method="trust-krylov", hessp=peer.hessp, tol=TOL),
         "L-BFGS-B": partial(scipy, method="L-BFGS-B", callback=peer.stop, options=limited),
     }
+    if X.shape[1] < 1000:
+        callbacks = partial(statopt.minimize, as_callbacks(peer.dense, y, strength), tol=TOL)
+        solvers["trust-exact"] = partial(scipy, method="trust-exact", hess=peer.hess, tol=TOL)
+        solvers["svrc, FiniteSum"] = partial(callbacks, method="svrc")
+    return peer, solvers
 
 
 def main(names):
@@ -126,9 +131,13 @@ def main(names):
     for name in names:
         X, y = DATA[name]()
         peer, solvers = calls(X, y)
-        times = best_times(solvers, patience=1.5)
-        for method, solve in solvers.items():
-            result = solve()
+        results = {}
+
+        def run(method, solvers=solvers, results=results):
+            results[method] = solvers[method]()
+
+        times = best_times({method: partial(run, method) for method in solvers}, patience=2.5)
+        for method, result in results.items():
             value, gradient = peer.fun(result.x)
             samples = ["", ""]
             if isinstance(result, statopt.Result):

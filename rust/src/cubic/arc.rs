@@ -163,10 +163,14 @@ impl<'a, T: Terms> Stepper<'a, T> {
         // Lanczos' residual shrinks with the gradient, but not far past what `tol` needs.
         let slope = self.here.slope;
         let forcing = (slope / self.steepest).sqrt().max(0.3 * tol / slope).min(0.1);
-        let mut sample = true;
+        let (mut sample, mut rejected) = (true, None);
         for _ in 0..MAX_REJECTIONS {
             self.sum.workers.check()?;
-            let step = self.curvature.step(&self.here.gradient, self.sigma, forcing)?;
+            // Another Lanczos run would cost many passes, so its step is shortened instead.
+            let step = match rejected.take().filter(|_| !self.curvature.is_matrix()) {
+                Some(step) => Step::rescaled(step, &self.here.gradient, self.sigma),
+                None => self.curvature.step(&self.here.gradient, self.sigma, forcing)?,
+            };
             let (size, promised) = (length(&step.s), -step.value);
             if self.safeguards && size > 10.0 * self.reach {
                 self.sigma = self.sigma_to_shorten(&step, 5.0 * self.reach / size);
@@ -204,6 +208,7 @@ impl<'a, T: Terms> Stepper<'a, T> {
                 }
                 None => self.sigma = self.sigma_to_shorten(&step, 0.25),
             }
+            rejected = Some(step);
         }
         Ok(None)
     }

@@ -50,7 +50,7 @@ impl<'a> Curvature<'a> {
         match &mut self.solver {
             Solver::Dense(dense) => Ok(dense.solve(g, sigma)),
             Solver::MatrixFree(solver) => {
-                let accuracy = Accuracy { tol, max_steps: MAX_LANCZOS_STEPS };
+                let accuracy = Accuracy { tol, max_steps: MAX_LANCZOS_STEPS, truncated: true };
                 Ok(solver.step(&mut product(&self.terms, &self.penalty), g, sigma, accuracy)?.0)
             }
         }
@@ -62,7 +62,8 @@ impl<'a> Curvature<'a> {
         let (lowest, settled) = match &mut self.solver {
             Solver::Dense(dense) => (dense.lowest_eigenvalue(), true),
             Solver::MatrixFree(solver) => {
-                let accuracy = Accuracy { tol: 0.01, max_steps: MAX_LANCZOS_STEPS };
+                let accuracy =
+                    Accuracy { tol: 0.01, max_steps: MAX_LANCZOS_STEPS, truncated: true };
                 let product = &mut product(&self.terms, &self.penalty);
                 solver.lowest_eigenvalue(product, -slack, slack, accuracy)?
             }

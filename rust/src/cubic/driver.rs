@@ -10,7 +10,7 @@ use crate::run::{Details, Limits, Measure, Method, Outcome, Report, Run};
 
 /// The default budgets. Each product with the Hessian is a pass.
 const MATRIX_PASSES: f64 = 1e4;
-const PRODUCT_PASSES: f64 = 1e5;
+const PRODUCT_PASSES: f64 = 1e6;
 
 /// Runs `arc` or, under any other name, `svrc` on the terms plus the penalty.
 pub fn minimize<T: Terms>(

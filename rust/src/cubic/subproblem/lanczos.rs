@@ -25,6 +25,9 @@ pub struct Lanczos<'a> {
     pub matrix: Tridiagonal,
     /// The coupling to the next basis vector.
     pub beta: f64,
+    /// Whether a step may also end where the model's value has all but stopped falling: where its
+    /// relative gain a step, times the steps so far, is within `tol` (Nash and Sofer's rule).
+    pub truncated: bool,
     /// The basis stays orthogonal to this eigenvector, which is the first row of `matrix`.
     deflated: Option<&'a Pair>,
     kept: Vec<Vec<f64>>,
@@ -47,7 +50,18 @@ impl<'a> Lanczos<'a> {
         start.push(normalise(&mut current));
         let (previous, next) = (filled(0.0, current.len())?, filled(0.0, current.len())?);
         let kept = Vec::new();
-        Ok(Self { matrix, beta: 0.0, deflated, kept, previous, current, next, steps: 0, start })
+        Ok(Self {
+            matrix,
+            beta: 0.0,
+            truncated: false,
+            deflated,
+            kept,
+            previous,
+            current,
+            next,
+            steps: 0,
+            start,
+        })
     }
 
     pub fn steps(&self) -> usize {
@@ -133,6 +147,7 @@ impl<'a> Lanczos<'a> {
         tol: f64,
         limit: usize,
     ) -> Result<(Vec<f64>, bool)> {
+        let (mut steps, mut value) = (self.steps, 0.0);
         loop {
             self.extend(product, limit)?;
             let mut g = self.start.clone();
@@ -141,7 +156,12 @@ impl<'a> Lanczos<'a> {
             let size = length(&y);
             let allowed = tol * (length(&self.start) + 0.5 * sigma * size * size);
             let residual = self.beta * y[y.len() - 1].abs();
-            let converged = residual <= allowed.max(FLOOR * self.matrix.norm() * size);
+            let before = value;
+            value = 0.5 * vector::dot(&self.start, &y) - sigma * size * size * size / 12.0;
+            let gain = (1.0 - before / value) * self.steps as f64 / (self.steps - steps) as f64;
+            steps = self.steps;
+            let converged = residual <= allowed.max(FLOOR * self.matrix.norm() * size)
+                || (self.truncated && gain <= tol);
             if converged || self.steps >= limit || !residual.is_finite() {
                 return Ok((y, converged));
             }

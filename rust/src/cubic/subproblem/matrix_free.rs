@@ -27,6 +27,8 @@ pub struct Accuracy {
     pub tol: f64,
     /// The most steps of one Lanczos run.
     pub max_steps: usize,
+    /// Whether a step that gains nearly all that the model offers will do, whatever its residual.
+    pub truncated: bool,
 }
 
 /// What is known of one matrix. Every call must pass the same product.
@@ -82,6 +84,7 @@ impl MatrixFree {
             return Ok((dense.solve(g, sigma), 0.0));
         }
         let mut lanczos = Lanczos::new(g.to_vec(), self.negative.as_ref())?;
+        lanczos.truncated = accuracy.truncated;
         let (s, converged) =
             lanczos.minimise(product, sigma, accuracy.tol, self.limit(accuracy))?;
         self.norm = self.norm.max(lanczos.matrix.norm());

@@ -30,6 +30,19 @@ pub struct Step {
 }
 
 impl Step {
+    /// The multiple of this step that minimises the model with another `sigma`.
+    pub fn rescaled(self, g: &[f64], sigma: f64) -> Self {
+        let Self { mut s, value, multiplier } = self;
+        // The model at `t s` is `a t + b t^2/2 + c t^3/3`.
+        let (size, a) = (length(&s), vector::dot(g, &s));
+        let b = 2.0 * (value - a - multiplier * size * size / 3.0);
+        let c = 0.5 * sigma * size * size * size;
+        let root = b.hypot(2.0 * (-a).max(0.0).sqrt() * c.sqrt());
+        let t = if b > 0.0 { -2.0 * a / (b + root) } else { (root - b) / (2.0 * c) };
+        vector::scale(t, &mut s);
+        Self { s, value: t * (a + t * (b / 2.0 + t * c / 3.0)), multiplier: 0.5 * sigma * t * size }
+    }
+
     /// The step `s`, which satisfies `(H + lam I) s = -g`.
     fn stationary(s: Vec<f64>, g: &[f64], sigma: f64) -> Self {
         let size = length(&s);

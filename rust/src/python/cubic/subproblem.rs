@@ -56,8 +56,10 @@ pub fn cubic_matrix_free<'py>(
 ) -> PyResult<(Answer<'py>, f64, bool)> {
     let (g, workers) = (g.as_slice()?, workers(1));
     all_finite("g", g)?;
-    let (solver, accuracy) =
-        (MatrixFree::new("H", g.len(), seed, &workers), Accuracy { tol, max_steps });
+    let (solver, accuracy) = (
+        MatrixFree::new("H", g.len(), seed, &workers),
+        Accuracy { tol, max_steps, truncated: false },
+    );
     let (step, residual, settled) = match &hessian {
         Operator::Sparse(matrix) => {
             let rows = matrix.rows()?;
