@@ -118,6 +118,18 @@ def test_a_tolerance_of_zero_ends_at_the_rounding_floor(method, options):
     assert len(result.history) < 100
 
 
+@METHODS
+@pytest.mark.parametrize("unit", [1e15, 1e30])
+@pytest.mark.filterwarnings("ignore::statopt.ConvergenceWarning")  # tol is below their rounding
+def test_huge_columns_do_not_freeze_the_intercept(method, options, unit):
+    X, y, _ = data("squared")
+    problem = ERM(unit * (X + 1), y, loss="squared", fit_intercept=True)
+    result = minimize(problem, method=method, options=options)
+    assert result.intercept == pytest.approx(
+        np.linalg.lstsq(np.c_[np.ones(len(y)), X + 1], y)[0][0]
+    )
+
+
 def test_svrc_is_the_default_and_saves_hessians():
     problem = ERM(*synthetic(40_000, 20), loss="logistic", regularizer=GemanMcClure(1e-5))
     arc = minimize(problem, method="arc", tol=1e-8)

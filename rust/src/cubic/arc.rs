@@ -228,6 +228,10 @@ impl<'a, T: Terms> Stepper<'a, T> {
         }
     }
 
+    fn is_record(&self, next: &Iterate<T::Cache>) -> bool {
+        next.fun < self.least_fun - ROUNDING * next.fun.abs() || next.slope < self.flattest
+    }
+
     /// Moves on, or says why it cannot.
     pub fn advance(&mut self, tol: f64) -> Result<Option<Halt>> {
         let sigma = self.sigma;
@@ -236,33 +240,30 @@ impl<'a, T: Terms> Stepper<'a, T> {
             self.curvature = Self::curvature(self.sum, &self.here, &mut self.epochs, false)?;
             next = self.search(tol)?;
         }
-        // Lanczos' steps see only the curvature that the gradient leads to.
-        if (next.is_none() || self.idle >= MAX_IDLE) && self.lowest.is_none() {
-            let (lowest, passes) = self.look_at_curvature(tol)?;
-            if !passes {
-                self.sigma = sigma.min(lowest.abs() / self.reach);
-                next = self.search(tol)?;
-            }
+        let stuck = |next: &Iterate<_>| self.idle >= MAX_IDLE && !self.is_record(next);
+        if self.safeguards && next.as_ref().is_none_or(stuck) {
+            // A last try, with any negative curvature that the gradient did not lead Lanczos to,
+            // and with next to no sigma: one that suits steep unknowns may have frozen the others.
+            self.look_at_curvature(tol)?;
+            self.sigma = (1e-60 * sigma).max(LEAST_SIGMA);
+            next = self.search(tol)?.filter(|next| self.is_record(next));
         }
         if let Some(next) = next {
-            let better =
-                next.fun < self.least_fun - ROUNDING * next.fun.abs() || next.slope < self.flattest;
-            if better || self.idle < MAX_IDLE || !self.safeguards {
-                self.idle = if better { 0 } else { self.idle + 1 };
-                self.least_fun = self.least_fun.min(next.fun);
-                self.steepest = self.steepest.max(next.slope);
-                self.flattest = self.flattest.min(next.slope);
-                // One epoch about squares the error, so it should take over half-way to `tol`.
-                let near = tol.max((tol * self.steepest).sqrt());
-                let serve = next.slope > near && next.slope < 0.7 * self.here.slope;
-                self.curvature = Self::curvature(self.sum, &next, &mut self.epochs, serve)?;
-                (self.here, self.lowest) = (next, None);
-                let far = self.reach > 1e30 * self.radius || self.here.fun < -1e150;
-                let why =
-                    "The objective keeps falling far from the start: it seems to have no minimum.";
-                return Ok(far.then(|| Halt::Unbounded(why.to_owned())));
-            }
+            self.idle = if self.is_record(&next) { 0 } else { self.idle + 1 };
+            self.least_fun = self.least_fun.min(next.fun);
+            self.steepest = self.steepest.max(next.slope);
+            self.flattest = self.flattest.min(next.slope);
+            // One epoch about squares the error, so it should take over half-way to `tol`.
+            let near = tol.max((tol * self.steepest).sqrt());
+            let serve = next.slope > near && next.slope < 0.7 * self.here.slope;
+            self.curvature = Self::curvature(self.sum, &next, &mut self.epochs, serve)?;
+            (self.here, self.lowest) = (next, None);
+            let far = self.reach > 1e30 * self.radius || self.here.fun < -1e150;
+            let why =
+                "The objective keeps falling far from the start: it seems to have no minimum.";
+            return Ok(far.then(|| Halt::Unbounded(why.to_owned())));
         }
+        self.sigma = sigma;
         let (slope, (lowest, _)) = (self.here.slope, self.look_at_curvature(tol)?);
         Ok(Some(Halt::Stalled(format!(
             "No step makes progress, at a gradient norm of {slope:.2e} and a lowest eigenvalue of \
