@@ -15,12 +15,16 @@ MAX_ROWS = 2**32 - 1
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
-    """Row-major values, with ``(indptr, indices)`` as unsigned integers if they are CSR."""
+    """Row-major values, with ``(indptr, indices)`` as unsigned integers if they are CSR.
+
+    ``constant`` is the value of one more column, which is not stored or counted in ``shape``.
+    """
 
     name: str
     shape: tuple[int, int]
     values: NDArray[Any]
     pattern: tuple[NDArray[Any], NDArray[Any]] | None
+    constant: float | None = None
 
 
 def as_matrix(name: str, value: Any) -> Matrix:

@@ -65,6 +65,27 @@ def minimize(
     ConvergenceWarning
         If the run ended without success, unless the callback stopped it.
     """
+    result = _solve(
+        problem, x0, method, tol, max_passes, seed, n_threads, callback, progress, options
+    )
+    if not result.success and result.status != "stopped":
+        warnings.warn(f"{result.method}: {result.message}", ConvergenceWarning, stacklevel=2)
+    return result
+
+
+def _solve(
+    problem: Problem,
+    x0: Any,
+    method: str,
+    tol: float,
+    max_passes: float | None,
+    seed: int,
+    n_threads: int | None,
+    callback: Callable[[Iterate], bool | None] | None,
+    progress: bool,
+    options: Mapping[str, Any] | None,
+) -> Result:
+    """:func:`minimize`, leaving the warning to the caller."""
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must come from statopt.problems; got {type(problem).__name__}")
     if callback is not None and not callable(callback):
@@ -85,10 +106,7 @@ def minimize(
     names, values = fields["history"]
     fields["history"] = values.view(_history_type(*names), np.recarray)
     fields["details"] = problem._details(fields["details"])
-    result = Result(*problem._split(fields.pop("point")), **fields)
-    if not result.success and result.status != "stopped":
-        warnings.warn(f"{result.method}: {result.message}", ConvergenceWarning, stacklevel=2)
-    return result
+    return Result(*problem._split(fields.pop("point")), **fields)
 
 
 @cache
@@ -116,22 +134,25 @@ def _observer(
     problem: Problem, method: str, callback: Callable[[Iterate], bool | None] | None, progress: bool
 ) -> Iterator[Observer | None]:
     """One function that draws the bar and calls the callback, if there is either."""
-    if callback is None and not progress:
-        yield None
+
+    def ask(record: dict[str, Any], point: Floats) -> bool:
+        try:
+            stop = callback and callback(Iterate(*problem._split(point), **record))
+        except StopIteration:
+            return True
+        return isinstance(stop, bool | np.bool_) and bool(stop)
+
+    if not progress:
+        yield None if callback is None else ask
         return
     from tqdm.auto import tqdm
 
-    layout = "{desc}: {n:.1f} passes [{elapsed}{postfix}]"
-    with tqdm(desc=method, bar_format=layout, disable=not progress) as bar:
+    with tqdm(desc=method, bar_format="{desc}: {n:.1f} passes [{elapsed}{postfix}]") as bar:
 
-        def observe(record: dict[str, Any], point: Floats) -> bool:
+        def draw_and_ask(record: dict[str, Any], point: Floats) -> bool:
             shown = ("fun", "stationarity" if record["gap"] is None else "gap")
             bar.set_postfix({name: record[name] for name in shown}, refresh=False)
             bar.update(record["passes"] - bar.n)
-            try:
-                stop = callback and callback(Iterate(*problem._split(point), **record))
-            except StopIteration:
-                return True
-            return isinstance(stop, bool | np.bool_) and bool(stop)
+            return ask(record, point)
 
-        yield observe
+        yield draw_and_ask

@@ -35,7 +35,7 @@ class Risk:
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of the coefficients."""
-        width = self.matrix.shape[1]
+        width = self.matrix.shape[1] + (self.matrix.constant is not None)
         return (width, self.n_outputs) if self.loss == "multinomial" else (width,)
 
 
@@ -58,11 +58,18 @@ def as_risk(
     if len(classes) < 2 or (len(classes) > 2 and loss != "multinomial"):
         wanted = "at least two" if loss == "multinomial" else "two"
         raise ValueError(f"y must hold {wanted} classes for the {loss} loss; got {len(classes)}")
+    if sample_weight is not None:
+        require_two_weighted_classes(targets, weights)
     if loss != "multinomial":
         targets = 2 * targets - 1
     elif classes.dtype.kind == "f" and 2 * len(classes) > count > 20 and (classes % 1).any():
         raise ValueError(f"y must hold class labels; got {len(classes)} continuous values")
     return Risk(matrix, loss, delta, targets, weights, classes, fit_intercept)
+
+
+def require_two_weighted_classes(indices: Floats, weights: Floats) -> None:
+    if np.ptp(indices[weights > 0]) == 0:
+        raise ValueError("sample_weight must be positive in two classes or more; got one class")
 
 
 def as_bounded(name: str, value: Any, shape: tuple[int | None, ...] | None = None) -> Floats:

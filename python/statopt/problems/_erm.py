@@ -1,6 +1,6 @@
 """Linear models."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from .. import _checks, _core
 from .._arrays import Floats
 from .._problem import Problem
 from .._result import Iterate
-from .._risk import as_bounded, as_risk
+from .._risk import Risk, as_bounded, as_risk
 from ..regularizers import Regularizer, _to_native
 
 
@@ -39,6 +39,36 @@ class ERM(Problem):
         Non-negative. Only their ratios matter.
     delta : float
         Where the Huber loss turns linear.
+
+    Notes
+    -----
+    Every method ends with a proven ``gap``. None needs an option. Default budgets are in passes.
+
+    ``auto`` (50,000)
+        ``sdca`` where the ridge is strong beside the rows' norms, and otherwise, or as soon as
+        that slows, ``newton``. It is the one to use.
+    ``newton`` (50,000)
+        Unaffected by the columns' scales and offsets. Options: ``solver`` (``"cholesky"`` or
+        ``"iterative"``) and the Hessian's ``sample_size``.
+    ``sdca`` (10,000)
+        Proximal dual coordinate ascent, with threads. Options: ``accelerated`` (Catalyst) and
+        ``working_set``. It takes no constraint.
+    ``svrg``, ``saga``, ``sarah``, ``spider`` (10,000); ``sgd``, ``rda`` (200)
+        A step costs its row's non-zeros. ``spider``, ``sarah`` with an L1 term and every method
+        with a constraint cannot have that, and take mini-batches with one dense update each.
+        Options: ``step_size``, ``epoch_length`` (in steps), ``batch_size`` (not for ``rda``) and
+        ``safeguards`` (undo an epoch that raised the objective, and halve the step). ``sgd`` and
+        ``rda`` seldom reach the default ``tol``; ``rda`` takes no constraint.
+    ``arc``, ``svrc``
+        Cubic regularisation, for smooth problems: see :mod:`statopt.cubic`.
+
+    Examples
+    --------
+    >>> import statopt
+    >>> problem = ERM([[-1.0], [0.0], [1.0]], [-1.0, 0.0, 1.0], loss="squared", l2=1 / 3)
+    >>> result = statopt.minimize(problem)
+    >>> result.status, result.x.round(6)
+    ('certified', array([0.666667]))
     """
 
     def __init__(
@@ -61,6 +91,13 @@ class ERM(Problem):
         self._risk = as_risk(
             X, y, loss=loss, sample_weight=sample_weight, fit_intercept=fit_intercept, delta=delta
         )
+
+    @classmethod
+    def _of(cls, risk: Risk, l2: float, l1: float, regularizer: Regularizer | None) -> Self:
+        """A problem on data that are checked already."""
+        problem = cls.__new__(cls)
+        problem._risk, problem._l2, problem._l1, problem._regularizer = risk, l2, l1, regularizer
+        return problem
 
     @property
     def loss(self) -> str:

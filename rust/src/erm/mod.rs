@@ -1,4 +1,52 @@
 //! Solvers for linear models.
 
+mod auto;
+pub mod certificate;
+#[cfg(test)]
+mod fixtures;
+pub mod newton;
 pub mod penalty;
 pub mod problem;
+mod schedule;
+pub mod sdca;
+pub mod state;
+mod stochastic;
+
+use self::problem::Problem;
+use self::state::State;
+use self::stochastic::{Estimator, Stochastic};
+use crate::error::{Error, Result};
+use crate::run::{Outcome, Run};
+
+/// The default budgets, in passes.
+const PLAIN_PASSES: f64 = 200.0;
+const LINEAR_PASSES: f64 = 10_000.0;
+const NEWTON_PASSES: f64 = 50_000.0;
+
+/// Runs the method that `run` names on a convex problem.
+pub fn minimize(problem: &Problem, x0: Option<&[f64]>, run: &mut Run) -> Result<Outcome> {
+    let state = State::new(problem, x0, &run.workers)?;
+    let (estimator, passes) = match run.method.as_str() {
+        "auto" => {
+            let mut method = auto::Auto::new(state, run)?;
+            return run.drive(&mut method, NEWTON_PASSES);
+        }
+        "newton" => {
+            let mut method = newton::Newton::new(state, newton::Plan::from_options(problem, run)?)?;
+            return run.drive(&mut method, NEWTON_PASSES);
+        }
+        "sdca" => {
+            let mut method = sdca::Sdca::new(state, run)?;
+            return run.drive(&mut method, LINEAR_PASSES);
+        }
+        "sgd" => (Estimator::Sgd, PLAIN_PASSES),
+        "rda" => (Estimator::Rda, PLAIN_PASSES),
+        "svrg" => (Estimator::Svrg, LINEAR_PASSES),
+        "saga" => (Estimator::Saga, LINEAR_PASSES),
+        "sarah" => (Estimator::Sarah, LINEAR_PASSES),
+        "spider" => (Estimator::Spider, LINEAR_PASSES),
+        other => return Err(Error::invalid("method", "be one for linear models", other)),
+    };
+    let mut method = Stochastic::new(state, estimator, run)?;
+    run.drive(&mut method, passes)
+}

@@ -45,29 +45,64 @@ impl Penalty {
         }
     }
 
+    /// A separable penalty on some of its unknowns.
+    pub fn restricted_to(&self, unknowns: &[usize]) -> Self {
+        let (lower, upper) = unknowns.iter().map(|&j| self.bounds(j)).unzip();
+        Self { other: self.other.as_ref().map(|_| Regularizer::Box { lower, upper }), ..*self }
+    }
+
     pub fn value(&self, w: &[f64]) -> f64 {
         let lasso = if self.l1 > 0.0 { self.l1 * vector::sum_abs(w) } else { 0.0 };
         let ridge = if self.l2 > 0.0 { 0.5 * self.l2 * vector::dot(w, w) } else { 0.0 };
         lasso + ridge + self.other.as_ref().map_or(0.0, |other| other.value(w))
     }
 
+    /// `l1`, or zero on a simplex, where the L1 norm is a constant.
+    pub fn varying_l1(&self) -> f64 {
+        if matches!(self.other, Some(Regularizer::Simplex { .. })) { 0.0 } else { self.l1 }
+    }
+
     /// Replaces `w` by `argmin_v penalty(v) + |v - w|^2 / (2 step)`.
     pub fn prox(&self, step: f64, w: &mut [f64]) {
-        // On a simplex the L1 norm is a constant.
-        let l1 =
-            if matches!(self.other, Some(Regularizer::Simplex { .. })) { 0.0 } else { self.l1 };
-        Regularizer::ElasticNet { l1, l2: self.l2 }.prox(step, w);
+        Regularizer::ElasticNet { l1: self.varying_l1(), l2: self.l2 }.prox(step, w);
         if let Some(other) = &self.other {
             other.prox(step / (1.0 + step * self.l2), w);
         }
     }
 
-    /// The `v` that minimises `curvature v^2 / 2 - pull v` plus a separable penalty on unknown `j`.
-    /// With no curvature at all, the feasible value nearest zero.
+    /// The best step from `origin` for unknown `j` of a separable penalty, if a quadratic has this
+    /// slope and curvature after `step`. The result keeps the digits of a small step, and lands
+    /// exactly on zero. With no curvature at all, the unknown goes as near zero as it may.
     #[inline(always)]
-    pub fn coordinate_minimum(&self, j: usize, curvature: f64, pull: f64) -> f64 {
+    pub fn coordinate_step(
+        &self,
+        j: usize,
+        (origin, step): (f64, f64),
+        slope: f64,
+        curvature: f64,
+    ) -> f64 {
         let ((lower, upper), curvature) = (self.bounds(j), curvature + self.l2);
-        clip(if curvature > 1e-290 { soft(pull, self.l1) / curvature } else { 0.0 }, lower, upper)
+        let slope = slope + self.l2 * (origin + step);
+        let free = match curvature > 1e-290 {
+            true => clip(
+                -origin,
+                step - (slope + self.l1) / curvature,
+                step - (slope - self.l1) / curvature,
+            ),
+            false => -origin,
+        };
+        clip(free, lower - origin, upper - origin)
+    }
+
+    /// Where unknown `j`, moving from `w` in the direction of `by`, first meets a kink or a bound.
+    pub fn next_kink(&self, j: usize, w: f64, by: f64) -> f64 {
+        let ((lower, upper), crosses) = (self.bounds(j), self.l1 > 0.0 && w * by < 0.0);
+        match (by > 0.0, crosses) {
+            (true, true) => upper.min(0.0),
+            (true, false) => upper,
+            (false, true) => lower.max(0.0),
+            (false, false) => lower,
+        }
     }
 
     /// The slopes that unknown `j` of a separable penalty can balance at the value `w`.

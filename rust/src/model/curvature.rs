@@ -79,7 +79,8 @@ impl Curvature {
         }
     }
 
-    fn batch(&self, design: &Design) -> Option<&[usize]> {
+    /// The rows as the batch of a sweep.
+    pub fn batch(&self, design: &Design) -> Option<&[usize]> {
         let whole = self.rows.len() == design.rows.count() && self.rows.is_sorted_by(|a, b| a < b);
         (!whole).then_some(&self.rows)
     }

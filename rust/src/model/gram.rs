@@ -16,9 +16,20 @@ pub fn row_cost(design: &Design) -> f64 {
     dense.min(sparse)
 }
 
+/// The same for sparse rows of this width and mean count of non-zeros.
+pub fn sparse_row_cost(width: usize, non_zeros: f64) -> f64 {
+    let (dense, sparse) = costs_of(width, non_zeros, non_zeros);
+    dense.min(sparse)
+}
+
 fn costs(design: &Design) -> (f64, f64) {
-    let (width, filled) = (design.rows.width() as f64 + 1.0, design.rows.mean_non_zeros() + 1.0);
-    let stored = design.rows.stored() as f64 / design.rows.count() as f64;
+    let rows = &design.rows;
+    costs_of(rows.width(), rows.mean_non_zeros(), rows.stored() as f64 / rows.count() as f64)
+}
+
+/// By blocks, and by entries.
+fn costs_of(width: usize, non_zeros: f64, stored: f64) -> (f64, f64) {
+    let (width, filled) = (width as f64 + 1.0, non_zeros + 1.0);
     (
         0.011 * width * width + 0.4 * width,
         0.011 * SCATTER_COST * filled * (filled + 8.0) + 0.5 * stored,

@@ -1,4 +1,4 @@
-//! The checks that read a whole data matrix, and copies of its parts.
+//! The checks that read a whole data matrix.
 
 use std::ops::Range;
 
@@ -122,42 +122,4 @@ fn rows_ascend<I: Index>(starts: &[I], columns: &[I], rows: &Range<usize>) -> bo
             first < start && start < next && columns[start - 1] >= columns[start]
         });
     falls == at_starts.count()
-}
-
-/// Some of a matrix's columns, copied to CSR without their zeros.
-pub struct Extract {
-    width: usize,
-    starts: Vec<u64>,
-    columns: Vec<u64>,
-    values: Vec<f64>,
-}
-
-impl Extract {
-    /// Column `k` of the copy is column `kept[k]` of `rows`.
-    pub fn new(rows: &Rows, kept: &[usize], workers: &Workers) -> Result<Self> {
-        let mut place = filled(u64::MAX, rows.width())?;
-        kept.iter().zip(0..).for_each(|(&j, k)| place[j] = k);
-        let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
-        for stretch in rows.stretches(0..rows.count()) {
-            workers.check()?;
-            for i in stretch {
-                let mut used = values.len();
-                columns.resize(used + rows.span(i).len(), 0);
-                values.resize(columns.len(), 0.0);
-                rows.for_each(i, |j, x| {
-                    (columns[used], values[used]) = (place[j], x);
-                    used += usize::from((place[j] != u64::MAX) & (x != 0.0));
-                });
-                columns.truncate(used);
-                values.truncate(used);
-                starts.push(used as u64);
-            }
-        }
-        Ok(Self { width: kept.len(), starts, columns, values })
-    }
-
-    pub fn rows(&self) -> Result<Rows<'_>> {
-        let pattern = Pattern::Wide { starts: &self.starts, columns: &self.columns };
-        Rows::new("X", (self.starts.len() - 1, self.width), Values::F64(&self.values), pattern)
-    }
 }

@@ -100,6 +100,24 @@ impl<'a> Risk<'a> {
         Ok(())
     }
 
+    /// [`Loss::minorant`] over all rows, summed in pairs so that its error does not grow with them.
+    pub fn minorant(&self, margins: &[f64], duals: &[f64], scale: f64) -> f64 {
+        let (half, classes) = (self.count() / 2, self.design.classes);
+        if half < 512 {
+            return self.loss.minorant(margins, self.targets, self.weights, duals, scale);
+        }
+        let part = |rows: std::ops::Range<usize>| {
+            let cells = rows.start * classes..rows.end * classes;
+            let risk = Self {
+                targets: &self.targets[rows.clone()],
+                weights: &self.weights[rows],
+                ..*self
+            };
+            risk.minorant(&margins[cells.clone()], &duals[cells], scale)
+        };
+        part(0..half) + part(half..self.count())
+    }
+
     /// The weighted sum of squares of each column.
     pub fn column_squares(&self, workers: &Workers) -> Result<Vec<f64>> {
         let mut squares = filled(0.0, self.design.rows.width())?;

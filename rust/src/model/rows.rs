@@ -30,6 +30,8 @@ pub enum Pattern<'a> {
 pub struct Rows<'a> {
     count: usize,
     width: usize,
+    /// The value of a last column that every row has and none stores.
+    constant: Option<f64>,
     values: Values<'a>,
     pattern: Pattern<'a>,
 }
@@ -112,7 +114,24 @@ impl<'a> Rows<'a> {
         };
         match fault {
             Some(fault) => Err(Error::invalid(name, "have a valid CSR structure", fault)),
-            None => Ok(Self { count: shape.0, width: shape.1, values, pattern }),
+            None => Ok(Self { count: shape.0, width: shape.1, constant: None, values, pattern }),
+        }
+    }
+
+    /// CSR that this crate built, with columns below `width`.
+    pub(super) fn trusted(
+        width: usize,
+        starts: &'a [u32],
+        columns: &'a [u32],
+        values: &'a [f64],
+    ) -> Self {
+        let pattern = Pattern::Narrow { starts, columns };
+        Self {
+            count: starts.len() - 1,
+            width,
+            constant: None,
+            values: Values::F64(values),
+            pattern,
         }
     }
 
@@ -121,8 +140,18 @@ impl<'a> Rows<'a> {
         Self {
             count: values.len() / width,
             width,
+            constant: None,
             values: Values::F64(values),
             pattern: Pattern::Dense,
+        }
+    }
+
+    /// The same rows with one more column, all of this value, at no cost in memory.
+    pub fn with_constant(self, value: f64) -> Self {
+        Self {
+            width: self.width + usize::from(self.constant.is_none()),
+            constant: Some(value),
+            ..self
         }
     }
 
@@ -153,7 +182,10 @@ impl<'a> Rows<'a> {
     #[inline(always)]
     pub fn span(&self, i: usize) -> Range<usize> {
         match self.pattern {
-            Pattern::Dense => i * self.width..i * self.width + self.width,
+            Pattern::Dense => {
+                let length = self.width - usize::from(self.constant.is_some());
+                i * length..i * length + length
+            }
             Pattern::Narrow { starts, .. } => starts[i].get()..starts[i + 1].get(),
             Pattern::Wide { starts, .. } => starts[i].get()..starts[i + 1].get(),
         }
@@ -202,13 +234,16 @@ impl<'a> Rows<'a> {
                 visit(j.get(), wide(value));
             }
         );
+        if let Some(value) = self.constant {
+            visit(width - 1, value);
+        }
     }
 
     /// `sum_j term(x_ij, w_j)` over the stored entries of row `i`.
     #[inline(always)]
     pub fn sum<T: Copy>(&self, i: usize, w: &[T], term: impl Fn(f64, T) -> f64) -> f64 {
         let w = &w[..self.width];
-        with_row!(
+        let stored = with_row!(
             self,
             i,
             |values| vectorized!(inline::sum_pairs(values, w, |x, w| term(wide(x), w))),
@@ -227,12 +262,13 @@ impl<'a> Rows<'a> {
                 }
                 even + odd
             }
-        )
+        );
+        self.constant.map_or(stored, |value| stored + term(value, w[self.width - 1]))
     }
 
     /// Calls `change(x_ij, &mut w_j)` on the stored entries of row `i`.
     #[inline(always)]
-    pub fn update<T>(&self, i: usize, w: &mut [T], change: impl Fn(f64, &mut T)) {
+    pub fn update<T>(&self, i: usize, w: &mut [T], mut change: impl FnMut(f64, &mut T)) {
         let w = &mut w[..self.width];
         with_row!(
             self,
@@ -245,6 +281,9 @@ impl<'a> Rows<'a> {
                 change(wide(x), unsafe { w.get_unchecked_mut(j.get()) });
             }
         );
+        if let Some(value) = self.constant {
+            change(value, &mut w[self.width - 1]);
+        }
     }
 
     #[inline(always)]
@@ -259,16 +298,11 @@ impl<'a> Rows<'a> {
     }
 
     pub fn squared_norm(&self, i: usize) -> f64 {
-        let of = |x: f64, _: f64| x * x;
-        with_row!(
-            self,
-            i,
-            |values| vectorized!(inline::sum_pairs(values, values, |a, b| of(wide(a), wide(b)))),
-            |values, _columns| vectorized!(inline::sum_pairs(values, values, |a, b| of(
-                wide(a),
-                wide(b)
-            )))
-        )
+        fn of<T: Copy + Into<f64>>(values: &[T]) -> f64 {
+            vectorized!(inline::sum_pairs(values, values, |x, _| wide(x) * wide(x)))
+        }
+        let stored = with_row!(self, i, |values| of(values), |values, _columns| of(values));
+        stored + self.constant.map_or(0.0, |value| value * value)
     }
 
     /// `z += W' x_i`, where `w` is row-major with a column for each entry of `z`.
@@ -286,6 +320,15 @@ impl<'a> Rows<'a> {
         match c {
             [c] => self.axpy(i, *c, w),
             _ => self.add_outer_wide(i, c, w),
+        }
+    }
+
+    /// `W += diag(scales) x_i c'`.
+    #[inline(always)]
+    pub fn add_scaled_outer(&self, i: usize, scales: &[f64], c: &[f64], w: &mut [f64]) {
+        match c {
+            [c] => self.for_each(i, |j, x| w[j] += c * x * scales[j]),
+            _ => self.for_each(i, |j, x| inline::axpy(x * scales[j], c, &mut w[j * c.len()..])),
         }
     }
 

@@ -1,14 +1,18 @@
 //! Bindings of the solvers for linear models.
-#![allow(dead_code)]
 
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use super::matrix::PyMatrix;
 use super::regularizer::PyRegularizer;
+use super::run::{PyRun, workers};
+use crate::erm;
 use crate::erm::penalty::Penalty;
 use crate::erm::problem::Problem;
+use crate::erm::state::State;
 use crate::error::Error;
+use crate::linalg::vector;
 use crate::model::loss::Loss;
 use crate::model::risk::Risk;
 
@@ -57,6 +61,29 @@ impl PyErm<'_> {
     }
 }
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+#[pyfunction]
+fn minimize_erm<'py>(
+    py: Python<'py>,
+    problem: PyErm<'py>,
+    x0: Option<PyReadonlyArray1<'py, f64>>,
+    run: &PyRun,
+) -> PyResult<Bound<'py, PyDict>> {
+    let (problem, x0) = (problem.problem()?, x0.as_ref().map(|x0| x0.as_slice()).transpose()?);
+    run.execute(py, |run| erm::minimize(&problem, x0, run))
+}
+
+/// The least L1 strength at which every coefficient is zero.
+#[pyfunction]
+fn zeroing_l1(py: Python<'_>, problem: PyErm<'_>) -> PyResult<f64> {
+    let (problem, workers) = (problem.problem()?, workers(1));
+    py.detach(|| {
+        let mut state = State::new(&problem, None, &workers)?;
+        state.evaluate()?;
+        Ok(vector::max_abs(problem.coefficients(&state.at.gradient)))
+    })
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(zeroing_l1, module)?)?;
+    module.add_function(wrap_pyfunction!(minimize_erm, module)?)
 }

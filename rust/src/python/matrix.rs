@@ -25,6 +25,7 @@ pub struct PyMatrix<'py> {
     shape: (usize, usize),
     values: PyValues<'py>,
     pattern: Option<PyPattern<'py>>,
+    constant: Option<f64>,
 }
 
 impl PyMatrix<'_> {
@@ -43,7 +44,8 @@ impl PyMatrix<'_> {
                 Pattern::Wide { starts: starts.as_slice()?, columns: columns.as_slice()? }
             }
         };
-        Ok(Rows::new(&self.name, self.shape, values, pattern)?)
+        let rows = Rows::new(&self.name, self.shape, values, pattern)?;
+        Ok(self.constant.map_or(rows, |value| rows.with_constant(value)))
     }
 }
 

@@ -143,7 +143,7 @@ impl Run {
             let Report { fun, measure, passes, rounds, halt, extras } = method.step(limits)?;
             let (gap, stationarity, met) = match measure {
                 Measure::Bound { lower, rounding } => {
-                    bound.raise(lower, rounding);
+                    bound.raise(fun, lower, rounding);
                     (Some(bound.gap(fun)), None, bound.meets(fun, limits.tol))
                 }
                 Measure::Stationarity { value, met } | Measure::Estimate { value, met } => {
@@ -151,7 +151,7 @@ impl Run {
                 }
             };
             let best_fun = history.get(best).map_or(f64::NAN, |record| record.fun);
-            if (met && gap.is_none()) || fun <= best_fun || best_fun.is_nan() {
+            if met || fun <= best_fun || best_fun.is_nan() {
                 best = history.len();
                 method.point().clone_into(&mut point);
                 details = method.details();
@@ -206,8 +206,10 @@ struct Bound {
 }
 
 impl Bound {
-    fn raise(&mut self, lower: f64, rounding: f64) {
-        if lower.is_finite() && lower - rounding > self.lower - self.rounding {
+    /// A bound that touches its point is taken too: nothing can improve on it.
+    fn raise(&mut self, fun: f64, lower: f64, rounding: f64) {
+        let higher = lower - rounding > self.lower - self.rounding;
+        if (lower - rounding).is_finite() && (higher || fun - lower <= rounding) {
             *self = Self { lower, rounding };
         }
     }

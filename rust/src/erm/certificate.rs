@@ -1,0 +1,244 @@
+//! Duality gaps: proven bounds on the objective minus the optimum.
+//!
+//! For any duals `r` in the domain of the losses' conjugates, `sum_i s_i (r_i z_i - loss*(r_i))` is
+//! an affine minorant of the risk. Its least value with the penalty is a lower bound. With an
+//! intercept that is finite only if `sum_i s_i r_i = 0`, so the duals are balanced first.
+
+use super::state::State;
+use crate::error::{Result, filled};
+use crate::linalg::vector;
+use crate::model::curvature::{Curvature, trace};
+use crate::model::risk::Risk;
+use crate::model::sweep::{Design, Entries, Sweep};
+use crate::run::Halt;
+
+/// Whether a gradient within its own rounding error of the penalty's slope counts as equal to it.
+/// An unpenalised unknown has no finite gap otherwise. It costs half a pass.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rounding {
+    Strict,
+    Forgiven,
+}
+
+impl State<'_> {
+    /// The gap of the slopes, at no cost. It is a proof only if there is no intercept.
+    pub fn estimate_gap(&self) -> f64 {
+        self.best_scaling(None, &self.at.gradient)
+    }
+
+    /// The gap of the slopes. It costs half a pass if there is an intercept.
+    pub fn plain_gap(&mut self) -> Result<f64> {
+        match self.problem.risk.design.intercept {
+            true => self.gap_of(self.at.slopes.clone(), Rounding::Strict),
+            false => Ok(self.estimate_gap()),
+        }
+    }
+
+    /// The gap of any duals, which are repaired as needed.
+    pub fn gap_of(&mut self, duals: Vec<f64>, rounding: Rounding) -> Result<f64> {
+        Ok(self.gap_and_gradient(duals, rounding)?.0)
+    }
+
+    /// As [`Self::gap_of`], with the gradient of the minorant.
+    pub fn gap_and_gradient(
+        &mut self,
+        mut duals: Vec<f64>,
+        rounding: Rounding,
+    ) -> Result<(f64, Vec<f64>)> {
+        let risk = &self.problem.risk;
+        for (row, &y) in duals.chunks_exact_mut(risk.design.classes).zip(risk.targets) {
+            risk.loss.make_feasible(row, y);
+        }
+        let mass = if risk.design.intercept { balance(risk, &mut duals)? } else { 0.0 };
+        let mut gradient = filled(0.0, risk.design.dimension())?;
+        risk.combine(&duals, Entries::Plain, &mut gradient, &self.workers)?;
+        self.passes += 0.5;
+        let imbalance = vector::max_abs(&gradient[risk.design.penalized()..]);
+        if imbalance > sum_error(risk) * mass {
+            return Ok((f64::INFINITY, gradient));
+        }
+        let mut gap = self.best_scaling(Some(&duals), &gradient);
+        if rounding == Rounding::Forgiven && self.problem.penalty.is_separable() {
+            self.forgive(&duals, &mut gradient)?;
+            gap = gap.min(self.best_scaling(Some(&duals), &gradient));
+        }
+        Ok((gap, gradient))
+    }
+
+    /// The gap of the slopes that a quadratic model predicts after `step`, which moves the unknowns
+    /// of `design`. For an exact Newton step it is as small as the true error.
+    pub fn newton_gap(
+        &mut self,
+        design: &Design,
+        step: &[f64],
+        rounding: Rounding,
+    ) -> Result<Repair> {
+        let (risk, classes) = (&self.problem.risk, design.classes);
+        let curvature = Curvature::exact(risk, &self.at.slopes);
+        let mut changes = filled(0.0, curvature.rows.len() * classes)?;
+        let stores = [&mut changes[..], &mut []];
+        let sweep =
+            Sweep { batch: curvature.batch(design), input: Some(step), output: None, stores };
+        design.sweep(sweep, &self.workers, &|positions, margins, [changes, _]| {
+            changes.copy_from_slice(margins);
+            curvature.apply(positions, changes);
+            0.0
+        })?;
+        self.passes += 0.5;
+        let (mut duals, mut vanishing) = (self.at.slopes.clone(), false);
+        for (&i, changes) in curvature.rows.iter().zip(changes.chunks_exact(classes)) {
+            for (dual, change) in duals[i * classes..].iter_mut().zip(changes) {
+                let next = *dual + change / risk.weights[i];
+                vanishing |= next * dual.signum() < 0.5 * dual.abs();
+                *dual = next;
+            }
+        }
+        Ok(Repair { gap: self.gap_of(duals, rounding)?, vanishing })
+    }
+
+    /// Proof that there is no optimum: every row is classified rightly and nothing stops the
+    /// coefficients from growing.
+    pub fn separation(&self) -> Option<Halt> {
+        let (risk, penalty) = (&self.problem.risk, &self.problem.penalty);
+        if !risk.loss.has_tail() || penalty.l1 > 0.0 || penalty.l2 > 0.0 || !penalty.is_separable()
+        {
+            return None;
+        }
+        let right = (self.at.slopes.chunks_exact(risk.design.classes).zip(risk.weights)).all(
+            |(slopes, &weight)| weight == 0.0 || slopes.iter().all(|slope| slope.abs() < 0.499),
+        );
+        let free = |(j, &w): (usize, &f64)| {
+            let (lower, upper) = penalty.bounds(j);
+            w == 0.0 || (if w > 0.0 { upper } else { lower }).is_infinite()
+        };
+        (right && self.coefficients().iter().enumerate().all(free)).then(|| {
+            let why = "Perfect separation: the classes are separable, so the loss has no minimum.";
+            Halt::Unbounded(format!("{why} Add an L2 or L1 penalty."))
+        })
+    }
+
+    /// The lesser gap of the duals as they are, and shrunk until the L1 term can balance them.
+    /// `None` stands for the slopes.
+    fn best_scaling(&self, duals: Option<&[f64]>, gradient: &[f64]) -> f64 {
+        let (risk, penalty) = (&self.problem.risk, &self.problem.penalty);
+        let gradient = self.problem.coefficients(gradient);
+        let gap_at = |scale: f64, to_beat: f64| {
+            let gap = penalty.gap(self.coefficients(), gradient, scale);
+            if gap.is_nan() || gap >= to_beat {
+                return to_beat;
+            }
+            if duals.is_none() && scale == 1.0 {
+                return gap.max(0.0);
+            }
+            let duals = duals.unwrap_or(&self.at.slopes);
+            let loss = self.at.value - risk.minorant(&self.at.margins, duals, scale);
+            if loss.is_nan() { to_beat } else { (gap + loss).max(0.0).min(to_beat) }
+        };
+        let whole = gap_at(1.0, f64::INFINITY);
+        let scale = if penalty.l1 > 0.0 { penalty.lasso_scale(gradient) } else { 1.0 };
+        if scale < 1.0 { gap_at(scale, whole) } else { whole }
+    }
+
+    /// Moves each entry of `gradient` towards optimality by at most its rounding error, which makes
+    /// it exact for data perturbed at that level.
+    fn forgive(&mut self, duals: &[f64], gradient: &mut [f64]) -> Result<()> {
+        let (risk, classes) = (&self.problem.risk, self.problem.risk.design.classes);
+        let intercept = vector::max_abs(&self.x[risk.design.penalized()..]);
+        let mut errors = filled(0.0, duals.len())?;
+        let rows = self.at.slopes.chunks_exact(classes).zip(self.at.margins.chunks_exact(classes));
+        for ((errors, duals), (slopes, margins)) in
+            errors.chunks_exact_mut(classes).zip(duals.chunks_exact(classes)).zip(rows)
+        {
+            let inherited = 4.0
+                * f64::EPSILON
+                * trace(risk.loss, slopes)
+                * (vector::max_abs(margins) + intercept);
+            errors
+                .iter_mut()
+                .zip(duals)
+                .for_each(|(e, dual)| *e = sum_error(risk) * dual.abs() + inherited);
+        }
+        let mut allowed = filled(0.0, gradient.len())?;
+        risk.combine(&errors, Entries::Absolute, &mut allowed, &self.workers)?;
+        self.passes += 0.5;
+        for (j, ((g, &w), allowed)) in
+            gradient.iter_mut().zip(self.coefficients()).zip(allowed).enumerate()
+        {
+            let (left, right) = self.problem.penalty.subdifferential(j, w);
+            let optimal = (*g).clamp(-right, -left);
+            *g = if (optimal - *g).abs() <= allowed {
+                optimal
+            } else {
+                *g + allowed.copysign(optimal - *g)
+            };
+        }
+        Ok(())
+    }
+}
+
+pub struct Repair {
+    pub gap: f64,
+    /// Whether the step halves some row's slope. Where that goes on while the objective has
+    /// settled, the row is being separated from the rest.
+    pub vanishing: bool,
+}
+
+/// The relative error of a sum over the rows.
+pub fn sum_error(risk: &Risk) -> f64 {
+    (16.0 + (risk.count() as f64).sqrt()) * f64::EPSILON
+}
+
+/// Shrinks feasible duals until their weighted sum is zero. Returns a bound on their weighted size.
+fn balance(risk: &Risk, duals: &mut [f64]) -> Result<f64> {
+    let classes = risk.design.classes;
+    if classes == 1 {
+        let up = vector::sum_pairs(duals, risk.weights, |r, weight| weight * r.max(0.0));
+        let down = vector::sum_pairs(duals, risk.weights, |r, weight| weight * (-r).max(0.0));
+        let (of_up, of_down) = if up > down {
+            (down / up, 1.0)
+        } else {
+            (1.0, if down > 0.0 { up / down } else { 1.0 })
+        };
+        duals.iter_mut().for_each(|r| *r *= if *r > 0.0 { of_up } else { of_down });
+        return Ok(up + down);
+    }
+    // `flows[c][k]` is the probability that rows of class `c` give to class `k`.
+    let mut flows = filled(0.0, classes.saturating_mul(classes))?;
+    let mut present = vec![false; classes];
+    for ((row, &y), &weight) in duals.chunks_exact(classes).zip(risk.targets).zip(risk.weights) {
+        vector::inline::axpy(weight, row, &mut flows[y as usize * classes..][..classes]);
+        present[y as usize] |= weight > 0.0;
+    }
+    let mass = vector::sum_abs(&flows);
+    let factors = stationary_scales(&mut flows, &present);
+    for (row, &y) in duals.chunks_exact_mut(classes).zip(risk.targets) {
+        let factor = factors[y as usize];
+        row.iter_mut()
+            .zip(&present)
+            .for_each(|(r, &present)| *r *= if present { factor } else { 0.0 });
+        risk.loss.make_feasible(row, y);
+    }
+    Ok(mass)
+}
+
+/// Factors, the largest being 1, by which as much flows into each present class as out of it:
+/// a Markov chain's stationary law, by the subtraction-free elimination of Grassmann, Taksar and Heyman.
+pub fn stationary_scales(flows: &mut [f64], present: &[bool]) -> Vec<f64> {
+    let (size, live) =
+        (present.len(), (0..present.len()).filter(|&k| present[k]).collect::<Vec<_>>());
+    let mut outflows = vec![0.0; size];
+    for (rank, &k) in live.iter().enumerate().rev() {
+        outflows[k] = live[..rank].iter().map(|&l| flows[k * size + l]).sum();
+        for &c in live[..rank].iter().filter(|_| outflows[k] > 0.0) {
+            let share = flows[c * size + k] / outflows[k];
+            live[..rank].iter().for_each(|&l| flows[c * size + l] += share * flows[k * size + l]);
+        }
+    }
+    let mut factors = vec![0.0; size];
+    for (rank, &k) in live.iter().enumerate() {
+        let inflow: f64 = live[..rank].iter().map(|&c| factors[c] * flows[c * size + k]).sum();
+        factors[k] = if outflows[k] > 0.0 { inflow / outflows[k] } else { 1.0 };
+    }
+    let largest = vector::max_abs(&factors);
+    factors.iter().map(|factor| factor / largest).collect()
+}

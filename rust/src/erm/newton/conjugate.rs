@@ -1,0 +1,228 @@
+//! The model for many unknowns and a ridge: conjugate gradients on products with the Hessian.
+
+use super::sample::{self, Damping};
+use super::{Demand, Model};
+use crate::erm::certificate::{Repair, Rounding};
+use crate::erm::state::State;
+use crate::error::{Result, filled};
+use crate::linalg::cholesky::Cholesky;
+use crate::linalg::vector;
+use crate::model::curvature::Curvature;
+use crate::model::extract::Extract;
+use crate::model::loss::Loss;
+use crate::model::sweep::{Design, Entries};
+use crate::run::Generator;
+
+pub struct Conjugate {
+    generator: Generator,
+    /// Each row's squared norm, with its constant column.
+    norms: Vec<f64>,
+    damping: Damping,
+    iteration: usize,
+    /// The fall of the objective in the last step, relative to the objective.
+    progress: f64,
+    /// The columns far stiffer than the rest, which keep the plain gap loose.
+    stiff: Option<(Vec<usize>, Extract)>,
+}
+
+impl Conjugate {
+    pub fn new(generator: Generator) -> Self {
+        Self {
+            generator,
+            norms: Vec::new(),
+            damping: Damping::default(),
+            iteration: 0,
+            progress: 1.0,
+            stiff: None,
+        }
+    }
+
+    /// Leaves out most of the rows whose curvature is small beside the ridge.
+    fn curvature(&mut self, state: &mut State) -> Result<Curvature> {
+        let (risk, l2) = (&state.problem.risk, state.problem.penalty.l2);
+        let rows = &risk.design.rows;
+        if l2 == 0.0 || !risk.loss.has_tail() {
+            return Ok(sample::all(state, self.damping.0));
+        }
+        if self.norms.is_empty() {
+            self.norms = rows.map(&state.workers, |i| rows.squared_norm(i))?;
+            state.passes += 0.5;
+        }
+        // The intercept has no ridge, so a row must be negligible beside the mean row too.
+        let mean = state.at.value / risk.count() as f64;
+        let keep = 30.0;
+        let chance = |i: usize, own: f64| (keep * own * self.norms[i] / l2).max(0.3 * own / mean);
+        Ok(sample::draw(state, self.damping.0, &mut self.generator, chance))
+    }
+}
+
+/// A diagonal matrix in coordinates where each column has zero mean under the curvature.
+struct Preconditioner {
+    inverse: Vec<f64>,
+    /// Empty without an intercept.
+    means: Vec<f64>,
+    classes: usize,
+}
+
+impl Preconditioner {
+    fn new(state: &mut State, curvature: &Curvature) -> Result<Self> {
+        let (design, l2) = (&state.problem.risk.design, state.problem.penalty.l2);
+        let (penalized, classes) = (design.penalized(), design.classes);
+        let mut diagonal = curvature.column_sums(design, Entries::Squared, &state.workers)?;
+        let mut means = Vec::new();
+        if design.intercept {
+            means = curvature.column_sums(design, Entries::Plain, &state.workers)?;
+            let totals = means.split_off(penalized);
+            for ((mean, diagonal), &total) in
+                means.iter_mut().zip(&mut diagonal).zip(totals.iter().cycle())
+            {
+                *mean = if total > 0.0 { *mean / total } else { 0.0 };
+                *diagonal = (*diagonal - total * *mean * *mean).max(1e-12 * *diagonal);
+            }
+        }
+        state.passes += (0.5 + 0.5 * f64::from(design.intercept)) * share(design, curvature);
+        // With fewer rows than columns most eigenvalues equal the ridge, and the whole diagonal
+        // would scatter them.
+        let trust = 0.01;
+        let inverse = |(at, &diagonal): (usize, &f64)| {
+            let entry = trust * diagonal + if at < penalized { l2 } else { 0.0 };
+            if entry > 1e-290 { entry.recip() } else { 0.0 }
+        };
+        Ok(Self { inverse: diagonal.iter().enumerate().map(inverse).collect(), means, classes })
+    }
+
+    fn apply(&self, residual: &[f64], out: &mut [f64]) {
+        if self.means.is_empty() {
+            out.iter_mut()
+                .zip(residual.iter().zip(&self.inverse))
+                .for_each(|(out, (r, inverse))| *out = r * inverse);
+            return;
+        }
+        let (penalized, classes) = (self.means.len(), self.classes);
+        let ((out, out_b), residual_b) = (out.split_at_mut(penalized), &residual[penalized..]);
+        if let ([out_b], [r_b]) = (&mut *out_b, residual_b) {
+            let cells = residual.iter().zip(&self.means).zip(&self.inverse);
+            out.iter_mut()
+                .zip(cells)
+                .for_each(|(out, ((r, mean), inverse))| *out = (r - mean * r_b) * inverse);
+            *out_b = r_b * self.inverse[penalized] - vector::dot(out, &self.means);
+            return;
+        }
+        (0..classes).for_each(|k| out_b[k] = residual_b[k] * self.inverse[penalized + k]);
+        let cells = residual
+            .chunks_exact(classes)
+            .zip(self.means.chunks_exact(classes))
+            .zip(self.inverse.chunks_exact(classes));
+        for (out, ((r, means), inverse)) in out.chunks_exact_mut(classes).zip(cells) {
+            for k in 0..classes {
+                out[k] = (r[k] - means[k] * residual_b[k]) * inverse[k];
+                out_b[k] -= means[k] * out[k];
+            }
+        }
+    }
+}
+
+/// The part of a pass that visiting these rows costs.
+fn share(design: &Design, curvature: &Curvature) -> f64 {
+    (curvature.rows.len() as f64 / design.rows.count() as f64).max(0.05)
+}
+
+impl Model for Conjugate {
+    fn step(&mut self, state: &mut State, demand: Demand) -> Result<Vec<f64>> {
+        let problem = state.problem;
+        let (design, l2) = (&problem.risk.design, problem.penalty.l2);
+        let curvature = self.curvature(state)?;
+        let preconditioner = Preconditioner::new(state, &curvature)?;
+        let mut residual = state.smooth_gradient();
+        vector::scale(-1.0, &mut residual);
+        let size = residual.len();
+        let (mut step, mut solved, mut image) =
+            (filled(0.0, size)?, filled(0.0, size)?, filled(0.0, size)?);
+        preconditioner.apply(&residual, &mut solved);
+        let (mut direction, mut energy) = (solved.clone(), vector::dot(&residual, &solved));
+        let first_energy = energy;
+
+        // A quadratic loss is its own model, and a restart would throw the Krylov space away.
+        self.iteration += 1;
+        let (forcing, most) = match problem.risk.loss {
+            Loss::Squared => (1e-26, usize::MAX),
+            _ => (
+                self.progress.sqrt().clamp(1e-3, 0.03),
+                5 + (2.0 * (self.iteration as f64).powf(1.5)) as usize,
+            ),
+        };
+        let mut gain = 0.0;
+        let deadline = state.passes + demand.allowance;
+        for count in 1..=most {
+            curvature.product(design, &direction, &mut image, &state.workers)?;
+            vector::axpy(l2, problem.coefficients(&direction), &mut image);
+            state.passes += share(design, &curvature);
+            let bend = vector::dot(&direction, &image);
+            if !(bend > 0.0 && energy > 0.0) {
+                break;
+            }
+            let length = energy / bend;
+            vector::axpy(length, &direction, &mut step);
+            vector::axpy(-length, &image, &mut residual);
+            gain += 0.5 * length * energy;
+            preconditioner.apply(&residual, &mut solved);
+            let next = vector::dot(&residual, &solved);
+
+            let coefficients = problem.coefficients(&residual);
+            let proven = vector::dot(coefficients, coefficients)
+                <= l2 * demand.target * (1.0 - gain / state.fun).max(1e-6);
+            // Once the objective has arrived, a repair may prove it sooner than more steps would.
+            let arrived = self.stiff.as_ref().is_none_or(|(kept, _)| !kept.is_empty())
+                && gain > demand.target
+                && 0.5 * length * energy * count as f64
+                    <= 1e-4 * demand.target * (1.0 - gain / state.fun).max(1e-6);
+            if proven || arrived || next <= forcing * first_energy || state.passes >= deadline {
+                break;
+            }
+            let keep = next / energy;
+            direction
+                .iter_mut()
+                .zip(&solved)
+                .for_each(|(direction, solved)| *direction = solved + keep * *direction);
+            energy = next;
+        }
+        Ok(step)
+    }
+
+    fn learn(&mut self, state: &State, _moved: &[f64], _change: &[f64], gain: f64) {
+        self.damping.learn(state, gain);
+        self.progress = gain / state.fun;
+    }
+
+    /// An exact Newton step in the intercept and the stiff columns alone.
+    fn cheap_repair(&mut self, state: &mut State) -> Result<Option<Repair>> {
+        let (risk, l2) = (&state.problem.risk, state.problem.penalty.l2);
+        let (classes, width) = (risk.design.classes, risk.design.rows.width());
+        if l2 == 0.0 {
+            return Ok(None);
+        }
+        if self.stiff.is_none() {
+            let squares = risk.column_squares(&state.workers)?;
+            let mut order: Vec<usize> = (0..width).collect();
+            let most = (256 / classes).min(16).min(width - 1);
+            order.select_nth_unstable_by(most, |&a, &b| squares[b].total_cmp(&squares[a]));
+            let (ordinary, mut kept) = (squares[order[most]], order[..most].to_vec());
+            kept.retain(|&j| squares[j] > 30.0 * ordinary);
+            let extract = Extract::new(&risk.design.rows, &kept, &state.workers)?;
+            self.stiff = Some((kept, extract));
+            state.passes += 1.0;
+        }
+        let Some((kept, extract)) = self.stiff.as_ref().filter(|(kept, _)| !kept.is_empty()) else {
+            return Ok(None);
+        };
+        let design = Design { rows: extract.rows(), ..risk.design };
+        let hessian = Curvature::exact(risk, &state.at.slopes).matrix(&design, &state.workers)?;
+        let ridge = |i: usize, j: usize| if i == j && j < design.penalized() { l2 } else { 0.0 };
+        let gradient = state.smooth_gradient();
+        let columns = kept.iter().copied().chain(design.intercept.then_some(width));
+        let mut step: Vec<f64> =
+            columns.flat_map(|j| &gradient[j * classes..][..classes]).map(|g| -g).collect();
+        Cholesky::new(step.len(), |i, j| hessian[(i, j)] + ridge(i, j)).solve(&mut step);
+        state.newton_gap(&design, &step, Rounding::Strict).map(Some)
+    }
+}

@@ -1,0 +1,233 @@
+//! The model for few unknowns: a Hessian from some or all rows, kept while it serves and
+//! corrected by BFGS in between.
+
+use faer::Mat;
+
+use super::plan::Price;
+use super::sample::{self, Damping};
+use super::{Demand, Model, quadratic};
+use crate::descent::lbfgs::Lbfgs;
+use crate::erm::state::State;
+use crate::error::Result;
+use crate::linalg::cholesky::Cholesky;
+use crate::linalg::vector;
+use crate::model::curvature::{Curvature, trace};
+use crate::model::loss::Loss;
+use crate::run::Generator;
+
+enum Hessian {
+    /// With a ridge: factors of the whole, or of a block for each class.
+    Factors(Vec<Cholesky>, Lbfgs),
+    /// With an L1 term or a box: the risk's own.
+    Matrix(Mat<f64>),
+}
+
+pub struct Factored {
+    price: Price,
+    whole: Option<Price>,
+    by_class: bool,
+    count: f64,
+    generator: Generator,
+    hessian: Option<Hessian>,
+    /// Whether the Hessian is exact at every point, as a whole one of the squared loss is.
+    constant: bool,
+    /// A row's squared norm with every column scaled alike, which is large for rare columns.
+    leverage: Vec<f64>,
+    damping: Damping,
+    /// Steps in all and since the Hessian was formed, and the last gain.
+    steps: usize,
+    age: f64,
+    gain: f64,
+}
+
+impl Factored {
+    pub fn new(
+        price: Price,
+        whole: Option<Price>,
+        by_class: bool,
+        count: f64,
+        generator: Generator,
+    ) -> Self {
+        let (hessian, leverage, damping) = (None, Vec::new(), Damping::default());
+        Self {
+            price,
+            whole,
+            by_class,
+            count,
+            generator,
+            hessian,
+            constant: false,
+            leverage,
+            damping,
+            steps: 0,
+            age: 0.0,
+            gain: f64::INFINITY,
+        }
+    }
+
+    /// About `size` rows, drawn by their share of the Hessian.
+    fn sample(&mut self, state: &mut State, size: f64) -> Result<Curvature> {
+        let (risk, penalty) = (&state.problem.risk, &state.problem.penalty);
+        let rows = &risk.design.rows;
+        if self.leverage.is_empty() {
+            let floor = (penalty.l2 / risk.loss.smoothness()).max(1e-290);
+            let scales: Vec<f64> =
+                risk.column_squares(&state.workers)?.iter().map(|s| (s + floor).recip()).collect();
+            self.leverage =
+                rows.map(&state.workers, |i| 1.0 + rows.sum(i, &scales, |x, scale| x * x * scale))?;
+            state.passes += 1.0;
+        }
+        let slopes = state.at.slopes.chunks_exact(risk.design.classes);
+        let scores: Vec<f64> = (slopes.zip(risk.weights).zip(&self.leverage).enumerate())
+            .map(|(i, ((slopes, weight), leverage))| {
+                weight
+                    * leverage
+                    * (trace(risk.loss, slopes)
+                        + sample::outlier_curvature(state, i, self.damping.0))
+            })
+            .collect();
+        // Chances stop at 1, so what the heaviest rows cannot use goes to the others.
+        let mut rate = size / vector::sum(&scores);
+        for _ in 0..3 {
+            rate *= size / vector::sum_pairs(&scores, &scores, |score, _| (rate * score).min(1.0));
+        }
+        Ok(sample::draw(state, self.damping.0, &mut self.generator, |i, own| {
+            own * self.leverage[i] * rate
+        }))
+    }
+
+    fn form(&mut self, state: &mut State, exact: bool) -> Result<Hessian> {
+        let (problem, design) = (state.problem, &state.problem.risk.design);
+        let (price, by_class) = match self.whole {
+            Some(whole) if exact => (whole, false),
+            _ => (self.price, self.by_class),
+        };
+        let complete = exact || price.sample >= self.count;
+        let curvature = match complete {
+            true => sample::all(state, self.damping.unless(exact)),
+            false => self.sample(state, price.sample)?,
+        };
+        state.passes += price.of(curvature.rows.len() as f64);
+        (self.constant, self.age) = (complete && problem.risk.loss == Loss::Squared, 0.0);
+        let factor = |matrix: &Mat<f64>, penalized: usize| {
+            let ridge =
+                |i: usize, j: usize| if i == j && j < penalized { problem.penalty.l2 } else { 0.0 };
+            Cholesky::new(matrix.nrows(), |i, j| matrix[(i, j)] + ridge(i, j))
+        };
+        if by_class {
+            let block = |k| {
+                Ok(factor(&curvature.block(design, k, k, &state.workers)?, design.rows.width()))
+            };
+            return Ok(Hessian::Factors(
+                (0..design.classes).map(block).collect::<Result<_>>()?,
+                Lbfgs::new(40),
+            ));
+        }
+        let mut matrix = curvature.matrix(design, &state.workers)?;
+        if design.classes > 1 {
+            let first = if problem.penalty.is_ridge() { 0 } else { design.penalized() };
+            (first..design.dimension())
+                .step_by(design.classes)
+                .for_each(|at| stiffen_shift(&mut matrix, at, design.classes));
+        }
+        Ok(match problem.penalty.is_ridge() {
+            true => Hessian::Factors(vec![factor(&matrix, design.penalized())], Lbfgs::new(20)),
+            false => Hessian::Matrix(matrix),
+        })
+    }
+}
+
+/// Gives curvature to the shift shared by the `classes` unknowns from `first`. The gradient has no
+/// part along it, so the step stays as it was, and the matrix is no longer singular.
+pub fn stiffen_shift(matrix: &mut Mat<f64>, first: usize, classes: usize) {
+    let cells = first..first + classes;
+    let level = cells.clone().map(|k| matrix[(k, k)]).sum::<f64>() / (classes * classes) as f64;
+    cells.clone().for_each(|k| cells.clone().for_each(|l| matrix[(k, l)] += level));
+}
+
+impl Model for Factored {
+    fn step(&mut self, state: &mut State, demand: Demand) -> Result<Vec<f64>> {
+        let hessian = match self.hessian.take() {
+            Some(hessian) if self.constant || !demand.exact => hessian,
+            _ => self.form(state, demand.exact)?,
+        };
+        match self.hessian.insert(hessian) {
+            Hessian::Matrix(matrix) => quadratic::solve(
+                matrix,
+                &(0..state.coefficients().len()).collect::<Vec<_>>(),
+                state,
+            ),
+            Hessian::Factors(factors, memory) => {
+                let mut step = state.smooth_gradient();
+                vector::scale(-1.0, &mut step);
+                memory.solve(&mut step, |v| {
+                    for (k, factor) in factors.iter().enumerate() {
+                        let mut part: Vec<f64> =
+                            v[k..].iter().step_by(factors.len()).copied().collect();
+                        factor.solve(&mut part);
+                        v[k..]
+                            .iter_mut()
+                            .step_by(factors.len())
+                            .zip(part)
+                            .for_each(|(v, solved)| *v = solved);
+                    }
+                    if factors.len() > 1 {
+                        super::search::center(state.problem, &vec![0.0; v.len()], v);
+                    }
+                });
+                Ok(step)
+            }
+        }
+    }
+
+    fn exact_cost(&self) -> Option<f64> {
+        self.whole.map(|price| if self.constant { 0.0 } else { price.of(self.count) })
+    }
+
+    fn learn(&mut self, state: &State, moved: &[f64], change: &[f64], gain: f64) {
+        self.damping.learn(state, gain);
+        let (rate, cost) = (gain / self.gain, self.price.of(self.price.sample));
+        (self.age, self.gain) = (self.age + 1.0, gain);
+        self.steps += 1;
+        if self.constant {
+            return;
+        }
+        // The Hessian is out of date while the objective still falls by much; later, slow progress
+        // means that the sample is too small.
+        let moving = gain > 1e-3 * state.fun && state.problem.risk.loss != Loss::Squared;
+        let slow = rate > if self.by_class { 0.7 } else { 0.1 };
+        let patience = if moving { 0.3 } else { 0.7 };
+        if gain == 0.0 || cost <= 1.0 || ((moving || slow) && self.age >= patience * cost) {
+            if !moving || (rate > 0.5 && self.steps > 8) {
+                self.price.sample = self.count.min(2.0 * self.price.sample);
+            }
+            self.hessian = None;
+        }
+        match &mut self.hessian {
+            Some(Hessian::Factors(_, memory)) => {
+                let mut change = change.to_vec();
+                vector::axpy(
+                    state.problem.penalty.l2,
+                    state.problem.coefficients(moved),
+                    &mut change,
+                );
+                memory.push(moved, &change);
+            }
+            Some(Hessian::Matrix(matrix)) => correct(matrix, moved, change),
+            None => {}
+        }
+    }
+}
+
+/// The BFGS update, after which `matrix * moved = change`.
+fn correct(matrix: &mut Mat<f64>, moved: &[f64], change: &[f64]) {
+    let image: Vec<f64> =
+        (0..moved.len()).map(|j| vector::dot(matrix.col_as_slice(j), moved)).collect();
+    let (believed, seen) = (vector::dot(&image, moved), vector::dot(change, moved));
+    if believed.is_normal() && seen > 0.01 * believed && believed > 0.01 * seen {
+        for j in 0..moved.len() {
+            vector::axpy(change[j] / seen, change, matrix.col_as_slice_mut(j));
+            vector::axpy(-image[j] / believed, &image, matrix.col_as_slice_mut(j));
+        }
+    }
+}
