@@ -1,0 +1,46 @@
+"""scikit-learn's linear models, solved to a proven optimum. Needs the ``sklearn`` extra.
+
+Parameters that define the model have scikit-learn's meanings and defaults. The solver's are:
+
+``tol`` : float, 1e-6
+    The relative distance from the optimum to prove. ``gap_`` holds what was proven.
+``max_iter`` : int or None
+    A limit on outer iterations; by default only the budget of ``method="auto"`` applies.
+``n_jobs`` : int or None
+    Threads. ``None`` and -1 take the CPUs that this process may use, which inside a joblib worker
+    is that worker's share.
+``random_state`` : int, RandomState or None
+    Seeds the order of the rows. ``None`` is seed 0, so fits are reproducible.
+``warm_start`` : bool
+    Start from the last fit, if it has the same shape.
+``solver``, ``dual``, ``precompute``, ``selection``, ``copy_X``
+    Accepted with scikit-learn's values, and without effect: they choose among its algorithms, and
+    here ``method="auto"`` always runs. ``X`` is never written to.
+
+Coefficients are float64 whatever the data's type.
+"""
+
+try:
+    import sklearn  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        "statopt.linear_model needs scikit-learn: install statopt-rs with its [sklearn] extra"
+    ) from error
+
+from ._classification import LinearSVC, LogisticRegression
+from ._path import RegularizationPath, regularization_path
+from ._regression import ElasticNet, Lasso, Ridge
+
+__all__ = [
+    "ElasticNet",
+    "Lasso",
+    "LinearSVC",
+    "LogisticRegression",
+    "RegularizationPath",
+    "Ridge",
+    "regularization_path",
+]
+
+# Pickles name a class by its module, and must outlive the private ones.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,207 @@
+"""What the estimators share: input checks, the calls of the solver, and the stored format."""
+
+import itertools
+import numbers
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import exceptions
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.extmath import safe_sparse_dot
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .. import _checks, _result
+from .._arrays import Floats, as_floats
+from .._matrix import Matrix, as_matrix
+from .._minimize import _solve
+from .._result import Iterate, Result
+from .._risk import Risk, as_weights
+from ..problems import ERM
+from ..regularizers import Box
+
+FORMAT_VERSION = 1
+
+
+class ConvergenceWarning(exceptions.ConvergenceWarning, _result.ConvergenceWarning):  # type: ignore[misc]
+    """Caught by a filter for either library's warning."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """One problem of a fit: a target, or a class against the rest."""
+
+    risk: Risk
+    total: float
+    """The sum of the rows' weights."""
+    flat: bool = True
+    """Whether ``y`` had one dimension."""
+
+
+def normalized(weights: Floats | None, count: int) -> tuple[Floats, float]:
+    """Weights that sum to 1, and what they summed to."""
+    return as_weights(weights, count), float(count if weights is None else weights.sum())
+
+
+def row_weights(sample_weight: Any, count: int) -> Floats | None:
+    if isinstance(sample_weight, numbers.Real):
+        sample_weight = np.full(count, sample_weight)
+    return None if sample_weight is None else as_floats("sample_weight", sample_weight, (count,))
+
+
+class LinearModel(BaseEstimator):  # type: ignore[misc]
+    """A subclass turns data into tasks, parameters into penalties, and results into attributes."""
+
+    _strength: str
+    """The parameter that sets the strength of the penalty."""
+
+    def _tasks(self, matrix: Matrix, y: Any, sample_weight: Any) -> list[Task]:
+        raise NotImplementedError
+
+    def _penalties(self, tasks: list[Task]) -> Iterable[tuple[float, float]]:
+        """``l2`` and ``l1`` of each task's mean loss."""
+        raise NotImplementedError
+
+    def _store(self, tasks: list[Task], results: list[Result]) -> None:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If that fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array_like, sparse matrix or DataFrame of shape (n_samples, n_features)
+        y : array_like of shape (n_samples,), or (n_samples, n_targets) for a regression
+        sample_weight : array_like of shape (n_samples,), optional
+        """
+        before = self.__dict__.copy()
+        try:
+            self._fit_tasks(self._prepare(X, y, sample_weight))
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise
+        return self
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> list[Task]:
+        _checks.flag("fit_intercept", self.fit_intercept)
+        if y is None:
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None")
+        # The core looks for NaN and infinity itself, and scikit-learn's other checks cost a
+        # small fit's time, so data that plainly need no conversion skip them.
+        ready = bool(type(X) is np.ndarray or sp.issparse(X))
+        skip = ready and X.ndim == 2 and 0 not in X.shape and X.dtype.kind == "f"
+        X = validate_data(
+            self, X, skip_check_array=skip, accept_sparse=True, ensure_all_finite=False
+        )
+        return self._tasks(as_matrix("X", X), y, sample_weight)
+
+    def _fit_tasks(self, tasks: list[Task]) -> None:
+        box = _non_negative(tasks[0].risk) if _checks.flag("positive", self.positive) else None
+        limit = None if self.max_iter is None else _checks.integer("max_iter", self.max_iter, 0)
+        verbose, seed, threads = bool(getattr(self, "verbose", 0)), self._seed(), self._threads()
+        results = []
+        for task, (l2, l1), start in zip(
+            tasks, self._penalties(tasks), self._starts(tasks), strict=True
+        ):
+            if not np.isfinite(l2 + l1):
+                raise ValueError(f"{self._strength} must leave the penalty finite; got {l2 + l1}")
+            steps = itertools.count()
+            spent = None if limit is None else lambda _, steps=steps: next(steps) >= limit
+            problem = ERM._of(task.risk, l2, l1, box)
+            results.append(
+                _solve(problem, start, "auto", self.tol, None, seed, threads, spent, verbose, None)
+            )
+        self._store(tasks, results)
+        self.gap_ = max(r.gap / max(r.fun, r.gap) if r.gap else 0.0 for r in results)
+        for result in [result for result in results if not result.success][:1]:
+            why = (
+                f"max_iter = {limit} was reached." if result.status == "stopped" else result.message
+            )
+            message = f"{type(self).__name__} did not converge: {why}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    def _starts(self, tasks: list[Task]) -> list[Iterate | None]:
+        """The last fit's solution of each task, if it is wanted and has their shape."""
+        risk, cold = tasks[0].risk, [None] * len(tasks)
+        if not (_checks.flag("warm_start", self.warm_start) and hasattr(self, "coef_")):
+            return [*cold]
+        coef = np.atleast_2d(dense(self.coef_))
+        if coef.shape != (len(tasks) * risk.n_outputs, risk.matrix.shape[1]):
+            return [*cold]
+        intercept = np.broadcast_to(getattr(self, "intercept_", 0.0), len(coef))
+        if risk.matrix.constant is not None:
+            coef = np.column_stack([coef, intercept / risk.matrix.constant])
+        pairs = (
+            [(coef.T, intercept)]
+            if risk.loss == "multinomial"
+            else zip(coef, intercept, strict=True)
+        )
+        return [Iterate(x, b, np.nan, None, None, 0, 0) for x, b in pairs]
+
+    def _seed(self) -> int:
+        if self.random_state is None or isinstance(self.random_state, numbers.Integral):
+            return _checks.integer("random_state", self.random_state or 0, 0)
+        if not isinstance(self.random_state, np.random.RandomState):
+            raise TypeError(
+                f"random_state must be an integer or a RandomState; got {self.random_state!r}"
+            )
+        return int(check_random_state(self.random_state).randint(2**31))
+
+    def _threads(self) -> int:
+        jobs = -1 if self.n_jobs is None else _checks.integer("n_jobs", self.n_jobs, -(2**31))
+        if jobs == 0:
+            raise ValueError("n_jobs must not be 0; got 0")
+        available = _checks.threads(None)
+        return min(jobs, _checks.MAX_THREADS) if jobs > 0 else max(available + 1 + jobs, 1)
+
+    def _margins(self, X: Any) -> Any:
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse=("csr", "csc", "coo"), reset=False)
+        return safe_sparse_dot(X, self.coef_.T, dense_output=True) + self.intercept_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        version = state.get("_format_version")
+        if version != FORMAT_VERSION:
+            raise ValueError(
+                f"the pickle must have format {FORMAT_VERSION}; got {version!r}: upgrade statopt"
+            )
+        super().__setstate__(
+            {key: value for key, value in state.items() if key != "_format_version"}
+        )
+
+
+def _non_negative(risk: Risk) -> Box:
+    """The constraint of ``positive``, which spares the coefficient of a constant column."""
+    if risk.matrix.constant is None:
+        return Box(lower=0)
+    return Box(lower=np.append(np.zeros(risk.matrix.shape[1]), -np.inf))
+
+
+def dense(coef: Any) -> Any:
+    return coef.toarray() if hasattr(coef, "toarray") else coef
+
+
+def iterations(result: Result) -> int:
+    """Outer iterations; a start that is optimal already counts as one."""
+    return max(len(result.history) - 1, 1)
+
+
+def fraction(name: str, value: object) -> float:
+    number = _checks.non_negative(name, value)
+    if number > 1:
+        raise ValueError(f"{name} must be at most 1; got {value!r}")
+    return number
