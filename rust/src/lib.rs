@@ -6,6 +6,7 @@ mod python;
 // Method families.
 pub mod composite;
 pub mod cubic;
+pub mod distributed;
 pub mod erm;
 pub mod rate;
 pub mod step;

@@ -1,0 +1,1 @@
+//! Linear models on sharded data, in few rounds of communication.
