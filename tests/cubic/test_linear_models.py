@@ -1,16 +1,18 @@
 """arc and svrc on ERM, against the same objectives written in NumPy."""
 
+from functools import partial
+
 import numpy as np
 import pytest
+import scipy.optimize
 import scipy.sparse as sp
-from scipy.optimize import approx_fprime
 from scipy.special import expit, logsumexp, softmax
 
 import corpora
 from bench_cubic_logistic import Logistic, synthetic
 from statopt import ConvergenceWarning, minimize
 from statopt.problems import ERM, FiniteSum
-from statopt.regularizers import Box, GemanMcClure
+from statopt.regularizers import L2, Box, GemanMcClure
 
 METHODS = pytest.mark.parametrize(
     ("method", "options"), [("arc", {}), ("svrc", {}), ("svrc", {"variant": "adaptive"})]
@@ -61,7 +63,9 @@ def test_what_is_reported_is_true(method, options, loss, form):
     value, gradient = objective(loss, X, y, weights, 1e-3, 0.02, point)
     assert result.fun == pytest.approx(value, rel=1e-13)
     assert np.linalg.norm(gradient) == pytest.approx(result.stationarity, abs=1e-13)
-    hessian = approx_fprime(point, lambda p: objective(loss, X, y, weights, 1e-3, 0.02, p)[1])
+    hessian = scipy.optimize.approx_fprime(
+        point, lambda p: objective(loss, X, y, weights, 1e-3, 0.02, p)[1]
+    )
     lowest = np.linalg.eigvalsh(hessian)[0]
     assert result.details["lowest_eigenvalue"] == pytest.approx(lowest, abs=1e-6)
     assert result.stationarity <= 1e-9
@@ -120,7 +124,6 @@ def test_a_tolerance_of_zero_ends_at_the_rounding_floor(method, options):
 
 @METHODS
 @pytest.mark.parametrize("unit", [1e15, 1e30])
-@pytest.mark.filterwarnings("ignore::statopt.ConvergenceWarning")  # tol is below their rounding
 def test_huge_columns_do_not_freeze_the_intercept(method, options, unit):
     X, y, _ = data("squared")
     problem = ERM(unit * (X + 1), y, loss="squared", fit_intercept=True)
@@ -157,6 +160,37 @@ def test_real_data_with_raw_and_dependent_columns(load):
     peer = Logistic(X, y, 1e-3)
     assert np.linalg.norm(peer.fun(result.x)[1]) <= 1e-8
     assert np.linalg.eigvalsh(peer.hess(result.x))[0] >= -1e-4
+
+
+@METHODS
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("l2", [0, 1e-3])
+def test_a_convex_model_is_certified_too(method, options, loss, l2):
+    X, y, weights = data(loss)
+    problem = ERM(X, y, loss=loss, regularizer=L2(l2), fit_intercept=True, sample_weight=weights)
+    result = minimize(problem, method=method, options=options)
+    assert result.status == "certified"
+    assert result.stationarity <= 1e-6
+    assert result.details["lowest_eigenvalue"] >= -1e-12
+    fun = partial(objective, loss, X, y, weights, l2, 0)
+    zero = np.zeros(result.x.size // 6 * 7)
+    optimum = scipy.optimize.minimize(fun, zero, jac=True, method="BFGS", tol=1e-10).fun
+    assert result.fun - optimum <= result.gap <= 1e-6 * result.fun
+
+
+@METHODS
+def test_a_small_gradient_alone_does_not_certify(method, options):
+    X, y, _ = data("squared")
+    result = minimize(ERM(1e-9 * X, y, loss="squared"), method=method, options=options)
+    np.testing.assert_allclose(1e-9 * result.x, np.linalg.lstsq(X, y)[0], atol=2e-3)
+
+
+@METHODS
+def test_separable_classes_are_named(method, options):
+    X = data("logistic")[0][:200] + 0.01
+    with pytest.warns(ConvergenceWarning, match="separation"):
+        result = minimize(ERM(X, X[:, 0] > 0, loss="logistic"), method=method, options=options)
+    assert result.status == "unbounded"
 
 
 @pytest.mark.parametrize("penalty", [{"l1": 0.1}, {"regularizer": Box(0, 1)}])

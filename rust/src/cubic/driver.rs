@@ -47,7 +47,7 @@ impl<T: Terms> Driver<'_, T> {
     fn passes(&self) -> f64 {
         let samples = self.terms.samples();
         let all = samples.gradients.get() + samples.hessians.get() + samples.products.get();
-        all as f64 / self.terms.count() as f64
+        all as f64 / self.terms.count() as f64 + samples.proofs.get()
     }
 
     fn figures(&self) -> Vec<(&'static str, f64)> {
@@ -76,8 +76,12 @@ impl<T: Terms> Method for Driver<'_, T> {
         let mut measure = Measure::Stationarity { value: slope, met };
         if self.terms.is_certifiable() {
             measure = NO_BOUND;
+            // A gap would end the run, so none is sought until the method's own test is met.
             if met || halt.is_some() || self.passes() >= max_passes {
-                let (bound, reason) = self.terms.certify(&self.arc.here.point, tol)?;
+                let limits =
+                    Limits { tol, max_passes: if halt.is_some() { 0.0 } else { max_passes } };
+                let (bound, reason) =
+                    self.terms.certify(&self.arc.here.point, self.passes(), limits)?;
                 (measure, halt) = (bound, reason.or(halt));
             }
         }

@@ -1,11 +1,14 @@
 //! The rows of a linear model as the terms of a finite sum.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::driver::minimize;
 use super::penalty::SmoothPenalty;
 use super::terms::{Hessian, Point, Samples, Terms};
+use crate::erm::newton::Tightener;
 use crate::erm::problem::Problem;
+use crate::erm::state::State;
 use crate::error::{Result, filled, require};
 use crate::model::curvature::Curvature;
 use crate::model::gram::row_cost;
@@ -13,7 +16,7 @@ use crate::model::objective::{Batch, check_finite};
 use crate::model::regularizer::Regularizer;
 use crate::model::risk::{Evaluation, Risk};
 use crate::model::sweep::{Entries, Sweep};
-use crate::run::{Outcome, Run, Workers};
+use crate::run::{Halt, Limits, Measure, Outcome, Run, Workers};
 
 /// The most unknowns for which the Hessian is formed.
 const LARGEST_MATRIX: usize = 3000;
@@ -25,6 +28,8 @@ pub fn minimize_linear(problem: &Problem, x0: Vec<f64>, run: &mut Run) -> Result
     let other = penalty.other.as_ref().unwrap_or(&Regularizer::NONE);
     let smooth = SmoothPenalty::new(penalty.l2, other, risk.design.penalized())?;
     let terms = Linear {
+        problem,
+        tightener: RefCell::new(Tightener::new(run.generator())),
         risk,
         forms_matrix: forms_matrix(risk),
         samples: Samples::default(),
@@ -45,6 +50,8 @@ fn forms_matrix(risk: &Risk) -> bool {
 }
 
 struct Linear<'a> {
+    problem: &'a Problem<'a>,
+    tightener: RefCell<Tightener>,
     risk: &'a Risk<'a>,
     forms_matrix: bool,
     samples: Samples,
@@ -157,6 +164,27 @@ impl Terms for Linear<'_> {
         })?;
         check_finite("the gradient", &change)?;
         Ok(change)
+    }
+
+    fn is_certifiable(&self) -> bool {
+        self.problem.penalty.is_ridge()
+    }
+
+    fn certify(
+        &self,
+        at: &Point<Evaluation>,
+        passes: f64,
+        limits: Limits,
+    ) -> Result<(Measure, Option<Halt>)> {
+        let mut state = State::new(self.problem, Some(&at.x), &self.workers)?;
+        let fun = self.problem.objective(&at.x, &at.cache);
+        (state.at, state.fun, state.passes) = (at.cache.clone(), fun, passes);
+        let plain = state.plain_gap()?;
+        let (gap, halt) = self.tightener.borrow_mut().review(&mut state, plain, fun, limits)?;
+        self.samples.proofs.update(|spent| spent + state.passes - passes);
+        // Only the method itself can tell that it has stalled.
+        let unbounded = halt.filter(|halt| matches!(halt, Halt::Unbounded(_)));
+        Ok((state.report(gap, None).measure, unbounded))
     }
 }
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use crate::error::Result;
 use crate::linalg::vector;
 use crate::model::objective::Batch;
-use crate::run::{Halt, Measure};
+use crate::run::{Halt, Limits, Measure};
 
 /// The mean of the terms at `x`, without the penalty.
 pub struct Point<Cache> {
@@ -44,6 +44,8 @@ pub struct Samples {
     pub gradients: Cell<usize>,
     pub hessians: Cell<usize>,
     pub products: Cell<usize>,
+    /// The work of certificates, in passes.
+    pub proofs: Cell<f64>,
 }
 
 /// `F(x) = mean_i f_i(x)`, twice differentiable. Values that are not finite are the error
@@ -77,8 +79,13 @@ pub trait Terms {
         false
     }
 
-    /// A bound on the optimum, or the reason why there is none.
-    fn certify(&self, _at: &Point<Self::Cache>, _tol: f64) -> Result<(Measure, Option<Halt>)> {
+    /// A bound on the optimum, after `passes` of work, or the reason why there is none.
+    fn certify(
+        &self,
+        _at: &Point<Self::Cache>,
+        _passes: f64,
+        _limits: Limits,
+    ) -> Result<(Measure, Option<Halt>)> {
         Ok((NO_BOUND, None))
     }
 }
