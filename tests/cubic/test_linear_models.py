@@ -123,13 +123,16 @@ def test_a_tolerance_of_zero_ends_at_the_rounding_floor(method, options):
 
 
 @METHODS
-@pytest.mark.parametrize("unit", [1e15, 1e30])
-def test_huge_columns_do_not_freeze_the_intercept(method, options, unit):
-    X, y, _ = data("squared")
-    problem = ERM(unit * (X + 1), y, loss="squared", fit_intercept=True)
-    result = minimize(problem, method=method, options=options)
-    assert result.intercept == pytest.approx(
-        np.linalg.lstsq(np.c_[np.ones(len(y)), X + 1], y)[0][0]
+@pytest.mark.parametrize("unit", [1e6, 1e9, 1e12, 1e20, 1e30])
+def test_huge_columns_do_not_hide_the_intercept(method, options, unit):
+    X, y, _ = data("squared", d=12)
+    result = minimize(
+        ERM(unit * X, y, loss="squared", fit_intercept=True), method=method, options=options
+    )
+    A = np.c_[np.ones(len(y)), X]
+    assert result.intercept == pytest.approx(np.linalg.lstsq(A, y)[0][0], abs=1e-3)
+    assert result.details["lowest_eigenvalue"] == pytest.approx(
+        len(y) ** -1 / np.linalg.inv(A.T @ A)[0, 0]
     )
 
 

@@ -138,10 +138,24 @@ def test_gradients_lead_on_where_values_are_noise(blurred):
     np.testing.assert_allclose(result.x, 1, atol=1e-10)
 
 
-def test_a_saddle_hidden_by_a_huge_eigenvalue_is_left():
-    c = np.array([1, 1e20, -1, 2])
-    parts = lambda x: x**4 / 4 + c * x**2 / 2, lambda x: x**3 + c * x, lambda x: 3 * x**2 + c
-    assert separable(*parts, np.zeros(4)).fun == pytest.approx(-1 / 4)
+@pytest.mark.parametrize("form", ["hess", "hessp"])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_saddle_hidden_by_huge_eigenvalues_is_left(form, seed):
+    """With the other unknowns at their best, the last has the objective t^4/4 - t^2/2."""
+    A = np.random.default_rng(seed).standard_normal((500, 11))
+    C, units = A.T @ A / 500, np.append(np.full(10, 1e10), 1)
+    C[-1, -1] -= 1 / np.linalg.inv(C)[-1, -1] + 1
+    C, last = C * np.outer(units, units), np.eye(11)[-1]
+
+    def hess(x):
+        return C + np.diag(3 * x**2 * last)
+
+    def fun(x):
+        return x @ C @ x / 2 + x[-1] ** 4 / 4, C @ x + x**3 * last
+
+    second = {form: {"hess": hess, "hessp": lambda x, v: hess(x) @ v}[form]}
+    result = minimize(fun, np.zeros(11), method=arc, jac=True, tol=1e-4, **second)
+    assert (result.fun, result.lowest_eigenvalue) == pytest.approx((-1 / 4, 2), abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -84,12 +84,12 @@ def test_a_multiple_of_the_model_has_the_same_minimiser(d, factor):
     np.testing.assert_allclose(scaled.x, solve_subproblem(g, H, 1).x, atol=1e-11)
 
 
-def test_a_graded_matrix_keeps_its_small_eigenvalues():
-    rng = np.random.default_rng(0)
-    g, H = subproblem(12, "definite", 1, 0)
-    units = rng.permutation(np.logspace(-6, 6, 12))
-    x = solve_subproblem(units * g, units[:, None] * H * units, 1e-40).x
-    np.testing.assert_allclose(units * x, -np.linalg.solve(H, g), rtol=1e-8)
+@pytest.mark.parametrize("spectrum", SPECTRA)
+def test_graded_matrices(spectrum):
+    g, H = subproblem(12, spectrum, 1, 0)
+    units = np.random.default_rng(0).permutation(np.logspace(-6, 6, 12))
+    for sigma in (1e-12, 1.0, 1e12):
+        assert_optimal(units * g, np.outer(units, units) * H, sigma)
 
 
 def test_a_semidefinite_matrix_without_a_gradient_gives_no_step():

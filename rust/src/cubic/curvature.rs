@@ -36,7 +36,7 @@ impl<'a> Curvature<'a> {
             Hessian::Matrix(entries) => {
                 let mut matrix = Symmetric::new(NAME, entries, dimension, ASYMMETRY, workers)?;
                 matrix.add_to_diagonal(&penalty);
-                Solver::Dense(Dense::new(matrix, workers)?)
+                Solver::Dense(Dense::new(matrix, true, workers)?)
             }
             Hessian::Operator(_) => {
                 Solver::MatrixFree(MatrixFree::new(NAME, dimension, seed, workers))
@@ -48,7 +48,7 @@ impl<'a> Curvature<'a> {
     /// The step for the gradient `g`. Lanczos' method stops at the relative residual `tol`.
     pub fn step(&mut self, g: &[f64], sigma: f64, tol: f64) -> Result<Step> {
         match &mut self.solver {
-            Solver::Dense(dense) => Ok(dense.solve(g, sigma)),
+            Solver::Dense(dense) => dense.solve(g, sigma),
             Solver::MatrixFree(solver) => {
                 let accuracy = Accuracy { tol, max_steps: MAX_LANCZOS_STEPS, truncated: true };
                 Ok(solver.step(&mut product(&self.terms, &self.penalty), g, sigma, accuracy)?.0)

@@ -1,7 +1,8 @@
-//! The subproblem for a dense matrix, exact to rounding in every case.
+//! The subproblem for a dense matrix.
 
-use super::cholesky::is_definite;
-use super::householder::{Reduction, is_graded};
+use super::cholesky::Cholesky;
+use super::graded::{Graded, is_graded};
+use super::householder::Reduction;
 use super::lanczos::Lanczos;
 use super::symmetric::{Aligned, Symmetric};
 use super::{Step, length};
@@ -14,23 +15,37 @@ const LARGE: usize = 400;
 /// The scaled residual at which a step is as good as a reduction's.
 const EXACT: f64 = 2e-14;
 
-/// A matrix in tridiagonal form, which serves any gradient and sigma at O(d^2) each.
-pub struct Dense(Reduction);
+/// A matrix that is ready for any gradient and sigma.
+pub enum Dense {
+    /// Steps are exact to rounding in the norm of the matrix, at O(d^2) each.
+    Reduced(Reduction),
+    Graded(Graded),
+}
 
 impl Dense {
-    pub fn new(matrix: Symmetric, workers: &Workers) -> Result<Self> {
-        Reduction::new(matrix, workers).map(Self)
+    /// If steps may be `inexact`, they stay meaningful in any units.
+    pub fn new(matrix: Symmetric, inexact: bool, workers: &Workers) -> Result<Self> {
+        if inexact && is_graded(&matrix) {
+            return Graded::new(matrix, workers).map(Self::Graded);
+        }
+        Reduction::new(matrix, workers).map(Self::Reduced)
     }
 
-    pub fn solve(&self, g: &[f64], sigma: f64) -> Step {
-        Step::stationary(self.0.solve(g, sigma), g, sigma)
+    pub fn solve(&mut self, g: &[f64], sigma: f64) -> Result<Step> {
+        match self {
+            Self::Reduced(reduction) => Ok(Step::stationary(reduction.solve(g, sigma), g, sigma)),
+            Self::Graded(graded) => graded.solve(g, sigma),
+        }
     }
 
     pub fn lowest_eigenvalue(&self) -> f64 {
-        self.0.tridiagonal.lowest().0
+        match self {
+            Self::Reduced(reduction) => reduction.tridiagonal.lowest().0,
+            Self::Graded(graded) => graded.lowest,
+        }
     }
 
-    /// The fastest way to solve one subproblem with `matrix`.
+    /// The fastest way to solve one subproblem exactly with `matrix`.
     pub fn solve_once(
         mut matrix: Symmetric,
         g: &[f64],
@@ -38,12 +53,11 @@ impl Dense {
         workers: &Workers,
     ) -> Result<Step> {
         if matrix.dimension() >= LARGE
-            && !is_graded(&matrix)
             && let Some(step) = proven_krylov_step(&mut matrix, g, sigma, workers)?
         {
             return Ok(step);
         }
-        Ok(Self::new(matrix, workers)?.solve(g, sigma))
+        Self::new(matrix, false, workers)?.solve(g, sigma)
     }
 }
 
@@ -70,7 +84,9 @@ fn proven_krylov_step(
         product(&s, &mut image)?;
         let step = Step::measured(s, &mut image, g, sigma);
         let scale = length(g) + lanczos.matrix.norm().max(step.multiplier) * length(&step.s);
-        if length(&image) < EXACT * scale && is_definite(matrix, step.multiplier, workers)? {
+        if length(&image) < EXACT * scale
+            && Cholesky::new(g.len())?.factor(matrix, step.multiplier, workers)?
+        {
             return Ok(Some(step));
         }
     }

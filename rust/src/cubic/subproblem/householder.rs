@@ -11,29 +11,11 @@ pub struct Reduction {
     pub tridiagonal: Tridiagonal,
     /// Below the diagonal, column `k` is the `v` of the `k`-th reflector `I - v v'`.
     reflectors: Symmetric,
-    /// The rows of a graded matrix, largest diagonal first.
-    order: Option<Vec<usize>>,
-}
-
-/// Whether the diagonal spans so many decades that errors of the order of `eps |H|` would matter.
-pub fn is_graded(matrix: &Symmetric) -> bool {
-    let sizes = (0..matrix.dimension()).map(|i| matrix.diagonal(i).abs());
-    let (least, most) = sizes.fold((f64::INFINITY, 0.0), |(a, b), x| (x.min(a), x.max(b)));
-    least < 1e-7 * most
 }
 
 impl Reduction {
     pub fn new(mut matrix: Symmetric, workers: &Workers) -> Result<Self> {
         let (dimension, padded) = (matrix.dimension(), matrix.padded());
-        // Taken from the large end, a graded matrix keeps the digits of its small eigenvalues.
-        let order = is_graded(&matrix).then(|| {
-            let mut order: Vec<usize> = (0..dimension).collect();
-            order.sort_by(|&i, &j| matrix.diagonal(j).abs().total_cmp(&matrix.diagonal(i).abs()));
-            order
-        });
-        if let Some(order) = &order {
-            matrix = matrix.permuted(order, workers)?;
-        }
         let mut unit = 1.0;
         if matrix.largest() > 0.0 && !(1e-30..1e30).contains(&matrix.largest()) {
             unit = matrix.largest();
@@ -48,7 +30,6 @@ impl Reduction {
         let mut tridiagonal = Tridiagonal {
             diagonal: Vec::with_capacity(dimension),
             coupling: Vec::with_capacity(dimension),
-            graded: order.is_some(),
         };
         let mut coupling = 0.0;
         for k in 0..dimension {
@@ -68,7 +49,7 @@ impl Reduction {
             vectorized!(axpy(-0.5 * dot(&v[k..], &z[k..]), &v[k..], &mut z[k..]));
             (u, v, w, z) = (v, u, z, w);
         }
-        Ok(Self { tridiagonal, reflectors: matrix, order })
+        Ok(Self { tridiagonal, reflectors: matrix })
     }
 
     fn reflect(&self, steps: impl Iterator<Item = usize>, x: &mut [f64]) {
@@ -81,17 +62,11 @@ impl Reduction {
     /// The global minimiser for the gradient `g`.
     pub fn solve(&self, g: &[f64], sigma: f64) -> Vec<f64> {
         let steps = 0..g.len().saturating_sub(2);
-        let mut rotated = match &self.order {
-            Some(order) => order.iter().map(|&i| g[i]).collect(),
-            None => g.to_vec(),
-        };
+        let mut rotated = g.to_vec();
         self.reflect(steps.clone(), &mut rotated);
         let mut y = self.tridiagonal.solve(rotated, sigma);
         self.reflect(steps.rev(), &mut y);
-        let Some(order) = &self.order else { return y };
-        let mut s = vec![0.0; y.len()];
-        order.iter().zip(y).for_each(|(&i, y)| s[i] = y);
-        s
+        y
     }
 }
 

@@ -55,7 +55,12 @@ impl MatrixFree {
     }
 
     /// Forms the matrix if it is small, or if Lanczos `struggled` and it is not large.
-    fn form(&mut self, product: Product, struggled: bool) -> Result<Option<&Dense>> {
+    fn form(
+        &mut self,
+        product: Product,
+        struggled: bool,
+        accuracy: Accuracy,
+    ) -> Result<Option<&mut Dense>> {
         let dimension = self.dimension;
         if self.formed.is_none() && dimension <= if struggled { FORMABLE } else { SMALL } {
             let (mut full, mut unit) = (filled(0.0, dimension * dimension)?, vec![0.0; dimension]);
@@ -66,9 +71,9 @@ impl MatrixFree {
             }
             // Products may be in single precision, or finite differences.
             let matrix = Symmetric::new(self.name, &full, dimension, 1e-2, &self.workers)?;
-            self.formed = Some(Dense::new(matrix, &self.workers)?);
+            self.formed = Some(Dense::new(matrix, accuracy.truncated, &self.workers)?);
         }
-        Ok(self.formed.as_ref())
+        Ok(self.formed.as_mut())
     }
 
     /// The minimiser over the Krylov space of `g` and any eigenvector found so far, and its
@@ -80,8 +85,8 @@ impl MatrixFree {
         sigma: f64,
         accuracy: Accuracy,
     ) -> Result<(Step, f64)> {
-        if let Some(dense) = self.form(product, false)? {
-            return Ok((dense.solve(g, sigma), 0.0));
+        if let Some(dense) = self.form(product, false, accuracy)? {
+            return Ok((dense.solve(g, sigma)?, 0.0));
         }
         let mut lanczos = Lanczos::new(g.to_vec(), self.negative.as_ref())?;
         lanczos.truncated = accuracy.truncated;
@@ -89,8 +94,8 @@ impl MatrixFree {
             lanczos.minimise(product, sigma, accuracy.tol, self.limit(accuracy))?;
         self.norm = self.norm.max(lanczos.matrix.norm());
         drop(lanczos);
-        if let Some(dense) = self.form(product, !converged)? {
-            return Ok((dense.solve(g, sigma), 0.0));
+        if let Some(dense) = self.form(product, !converged, accuracy)? {
+            return Ok((dense.solve(g, sigma)?, 0.0));
         }
         let mut image = filled(0.0, g.len())?;
         product(&s, &mut image)?;
@@ -109,7 +114,7 @@ impl MatrixFree {
         resolution: f64,
         accuracy: Accuracy,
     ) -> Result<(f64, bool)> {
-        if let Some(dense) = self.form(product, false)? {
+        if let Some(dense) = self.form(product, false, accuracy)? {
             return Ok((dense.lowest_eigenvalue(), true));
         }
         let mut generator = Generator::seed_from_u64(self.seed ^ 0x6c61_6e63_7a6f_7321);
@@ -128,7 +133,7 @@ impl MatrixFree {
             };
             let finished = resolved || residual <= FLOOR * self.norm;
             if finished || lanczos.steps() >= limit || !residual.is_finite() {
-                if let Some(dense) = self.form(product, !finished)? {
+                if let Some(dense) = self.form(product, !finished, accuracy)? {
                     return Ok((dense.lowest_eigenvalue(), true));
                 }
                 break (value, z, settled || finished);

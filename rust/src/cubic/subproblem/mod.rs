@@ -5,6 +5,7 @@
 
 mod cholesky;
 mod dense;
+mod graded;
 mod householder;
 mod lanczos;
 mod matrix_free;

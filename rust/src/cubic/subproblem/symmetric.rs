@@ -163,19 +163,6 @@ impl Symmetric {
         vectorized!(self.values.iter_mut().for_each(|x| *x /= divisor));
     }
 
-    /// The matrix whose row and column `i` are `order[i]` of this one.
-    pub(super) fn permuted(&self, order: &[usize], workers: &Workers) -> Result<Self> {
-        let mut result = Self { largest: self.largest, ..Self::zeros(self.dimension)? };
-        for (column, &j) in order.iter().enumerate() {
-            workers.check()?;
-            let top = column / PANEL * PANEL;
-            for (entry, &i) in result.column_mut(column, top).iter_mut().zip(&order[top..]) {
-                *entry = self.column(i.min(j), i.max(j))[0];
-            }
-        }
-        Ok(result)
-    }
-
     /// `image = A v`, through `scratch`, which holds two padded vectors.
     pub(super) fn multiply(&mut self, v: &[f64], image: &mut [f64], scratch: &mut Aligned) {
         let (input, output) = scratch.split_at_mut(self.padded);

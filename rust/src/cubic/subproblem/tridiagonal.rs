@@ -21,8 +21,6 @@ pub struct Tridiagonal {
     pub diagonal: Vec<f64>,
     /// `coupling[i]` joins rows `i - 1` and `i`. The first is zero.
     pub coupling: Vec<f64>,
-    /// Whether eigenvalues far below `eps |T|` may be more than noise.
-    pub graded: bool,
 }
 
 impl Tridiagonal {
@@ -83,7 +81,7 @@ impl Tridiagonal {
         shifted.solve(&mut y);
         if weight * length(&y) > lam {
             shifted.newton(&g, weight, lam, &mut y);
-        } else if indefinite && lam > 16.0 * shifted.rounding(0.0) {
+        } else if indefinite && lam > 16.0 * EPS {
             // The hard case. A smaller edge is rounding, and the matrix counts as semidefinite.
             let radius = 2.0 * lam * (unit / sigma);
             vector::scale(weight / lam, &mut y);
@@ -94,6 +92,14 @@ impl Tridiagonal {
         vector::scale(size / unit, &mut y);
         y
     }
+}
+
+/// Newton's change of the multiplier `lam`, for a step that implies the multiplier `implied` and
+/// whose length falls with `lam` at the relative rate `decay`. As the inverse of the length is nearly
+/// linear, it is the root of `(lam + rise) (1 + decay rise) = implied`.
+pub fn newton_rise(lam: f64, implied: f64, decay: f64) -> f64 {
+    let (b, excess) = (1.0 + decay * lam, implied - lam);
+    2.0 * excess / (b + (b * b + 4.0 * decay * excess).max(0.0).sqrt())
 }
 
 /// Adds to `y` the least multiple of the unit vector `v` that gives it unit length, if one does.
@@ -108,8 +114,6 @@ pub fn extend_to_unit(v: &[f64], y: &mut [f64]) {
 /// A matrix of at most unit norm, and the factors `L D L'` of it plus a shift.
 struct Shifted {
     rows: Vec<Row>,
-    /// Shifts are resolved relative to their size, down to this size.
-    resolution: f64,
 }
 
 struct Row {
@@ -127,12 +131,7 @@ impl Shifted {
             lower: 0.0,
             inverse_pivot: 0.0,
         });
-        Self { rows: rows.collect(), resolution: if matrix.graded { 1e-24 } else { 1.0 } }
-    }
-
-    /// The least change of `shift` that means anything.
-    fn rounding(&self, shift: f64) -> f64 {
-        EPS * shift.abs().max(self.resolution)
+        Self { rows: rows.collect() }
     }
 
     /// Whether the shifted matrix is positive definite. Only then are the factors valid.
@@ -152,7 +151,7 @@ impl Shifted {
         // A pivot waits for a division, so eight shifts side by side cost as much as one.
         const SHIFTS: usize = 8;
         let mut width = 1.0 + 4.0 * EPS - low;
-        while width > 0.5 * self.rounding(low) {
+        while width > 0.5 * EPS {
             width /= (SHIFTS + 1) as f64;
             let failures = vectorized!({
                 let shifts: [f64; SHIFTS] = std::array::from_fn(|k| low + (k + 1) as f64 * width);
@@ -168,7 +167,7 @@ impl Shifted {
             });
             low += failures.iter().filter(|&&pivot| pivot <= 0.0).count() as f64 * width;
         }
-        let mut margin = 2.0 * self.rounding(low);
+        let mut margin = 2.0 * EPS;
         while !self.factor(low + margin) && margin < 4.0 {
             margin *= 2.0;
         }
@@ -208,9 +207,7 @@ impl Shifted {
     fn newton(&mut self, right: &[f64], weight: f64, mut lam: f64, y: &mut [f64]) {
         let mut slope = vec![0.0; y.len()];
         let mut last_rise = f64::INFINITY;
-        for iteration in 0..MAX_ITERATIONS {
-            // If fine shifts bring no convergence, they are noise after all.
-            let rounding = if iteration < MAX_ITERATIONS / 4 { self.rounding(lam) } else { EPS };
+        for _ in 0..MAX_ITERATIONS {
             let size = length(y);
             let implied = weight * size;
             if (implied - lam).abs() <= 4.0 * EPS * lam {
@@ -220,22 +217,20 @@ impl Shifted {
             slope.copy_from_slice(y);
             self.solve(&mut slope);
             let decay = vector::dot(y, &slope) / (size * size);
-            // The root of (lam + rise) (1 + decay rise) = implied, as 1/|y| is nearly linear.
-            let (b, excess) = (1.0 + decay * lam, implied - lam);
-            let mut rise = 2.0 * excess / (b + (b * b + 4.0 * decay * excess).max(0.0).sqrt());
-            if rise <= 2.0 * EPS * lam || (rise <= rounding && rise > 0.25 * last_rise) {
-                if excess.abs() <= 2.0 * rounding {
+            let (mut rise, excess) = (newton_rise(lam, implied, decay), implied - lam);
+            if rise <= 2.0 * EPS * lam || (rise <= EPS && rise > 0.25 * last_rise) {
+                if excess.abs() <= 2.0 * EPS {
                     return;
                 }
                 // Solve weight |y - t slope| = lam + t, which leaves the residual t^2 slope.
                 let a = (weight * length(&slope)).powi(2) - 1.0;
                 let (b, c) = (implied * implied * decay + lam, excess * (implied + lam));
                 let t = c / (b + (b * b - a * c).sqrt());
-                if t <= 8.0 * rounding {
+                if t <= 8.0 * EPS {
                     return vector::axpy(-t, &slope, y);
                 }
                 // Not the root but a pole with next to no weight: step away from it.
-                rise = 2.0 * rounding;
+                rise = 2.0 * EPS;
             }
             (lam, last_rise) = (lam + rise, rise);
             self.factor(lam);
