@@ -88,7 +88,9 @@ def covariance_then_slsqp(returns: Any, aversion: float, ftol: float) -> Any:
     return _on_simplex(lambda x: (x @ hessian @ x / 2 - means @ x, hessian @ x - means), d, ftol)
 
 
-def worst_group(X: Any, y: Any, groups: Any, l2: float, x: Any, intercept: float = 0.0) -> float:
+def worst_group(X: Any, y: Any, groups: Any, l2: float, point: Any) -> float:
+    """The objective at the coefficients, followed by the intercept if there is one."""
+    x, intercept = point[: X.shape[1]], point[X.shape[1] :].sum()
     labels = np.unique(groups, return_inverse=True)[1]
     losses = np.logaddexp(0, -y * (X @ x + intercept))
     return np.max(np.bincount(labels, losses) / np.bincount(labels)) + l2 / 2 * x @ x
@@ -131,3 +133,31 @@ def slsqp_group_dro(X: Any, y: Any, groups: Any, l2: float, ftol: float, interce
     return minimize(
         fun, start, jac=True, method="SLSQP", constraints=constraint, options=options
     ).x[:-1]
+
+
+def cvxpy_portfolio(returns: Any, aversion: float, *, downside: bool) -> tuple[float, Any]:
+    """The optimum on the simplex, and the weights."""
+    import cvxpy as cp
+
+    x, means = cp.Variable(returns.shape[1], nonneg=True), returns.mean(0)
+    if downside:
+        risk = cp.norm2(cp.pos((means - returns) @ x)) / np.sqrt(len(returns))
+    else:
+        risk = cp.quad_form(x, np.cov(returns.T, bias=True), assume_PSD=True)
+    problem = cp.Problem(cp.Minimize(aversion * risk - means @ x), [cp.sum(x) == 1])
+    return problem.solve(cp.CLARABEL), x.value
+
+
+def cvxpy_group_dro(
+    X: Any, y: Any, groups: Any, l2: float, *, intercept: bool = False
+) -> tuple[float, Any]:
+    """The optimum with the logistic loss, and the groups' weights."""
+    import cvxpy as cp
+
+    x, b, worst = cp.Variable(X.shape[1]), cp.Variable() if intercept else 0, cp.Variable()
+    limits = [
+        cp.mean(cp.logistic(-cp.multiply(y[rows], X[rows] @ x + b))) <= worst
+        for rows in (np.flatnonzero(groups == label) for label in np.unique(groups))
+    ]
+    value = cp.Problem(cp.Minimize(worst + l2 / 2 * cp.sum_squares(x)), limits).solve(cp.CLARABEL)
+    return value, np.array([limit.dual_value for limit in limits]).ravel()

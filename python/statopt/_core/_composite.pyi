@@ -1,8 +1,12 @@
 from collections.abc import Callable
 from typing import Any, Self, final
 
+import numpy as np
+from numpy.typing import NDArray
+
 from .._arrays import Floats
 from .._matrix import Matrix
+from .._risk import Risk
 from ._run import Regularizer, Run
 
 @final
@@ -55,5 +59,14 @@ def solve_policy(
     discount: float,
     regularizer: Regularizer,
     start: Floats,
+    run: Run,
+) -> dict[str, Any]: ...
+def solve_group_dro(
+    risk: Risk,
+    matrix: Matrix,
+    members: NDArray[np.uintp],
+    starts: NDArray[np.uintp],
+    l2: float,
+    start: Floats | None,
     run: Run,
 ) -> dict[str, Any]: ...

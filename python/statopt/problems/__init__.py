@@ -3,6 +3,7 @@
 from ._composition import Composition, Level
 from ._erm import ERM
 from ._finite_sum import FiniteSum
+from ._group_dro import GroupDRO
 from ._policy import PolicyEvaluation
 from ._portfolio import MeanSemideviation, MeanVariance
 
@@ -10,6 +11,7 @@ __all__ = [
     "ERM",
     "Composition",
     "FiniteSum",
+    "GroupDRO",
     "Level",
     "MeanSemideviation",
     "MeanVariance",

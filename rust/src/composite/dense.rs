@@ -119,6 +119,15 @@ impl Cholesky {
         })
     }
 
+    /// Replaces `v` by `L v`.
+    pub fn multiply_lower(&self, v: &mut [f64]) {
+        let d = v.len();
+        vectorized!(for j in (0..d).rev() {
+            axpy(v[j], &self.factor[j * d + j + 1..(j + 1) * d], &mut v[j + 1..]);
+            v[j] *= self.factor[j * d + j];
+        });
+    }
+
     /// Replaces `v` by `L^-1 v`.
     pub fn solve_lower(&self, v: &mut [f64]) {
         let d = v.len();

@@ -2,10 +2,12 @@
 //!
 //! A [`Task`] is `outer(g_m(...g_1(x))) + r(x)`; a finite sum is its one-level case.
 
+mod batches;
 mod bound;
 mod chain;
 mod dense;
 mod direct;
+pub mod dro;
 mod gauge;
 mod nested;
 mod outer;
@@ -19,8 +21,10 @@ mod quasi_newton;
 mod solve;
 mod stochastic;
 mod subproblem;
+mod table;
 mod task;
 
 pub use outer::Outer;
 pub use solve::{solve_composition, solve_finite_sum};
+pub use table::Table;
 use task::Task;

@@ -4,6 +4,7 @@
 //! on tracked estimates. The step length comes from the curvature that the batches show, and an
 //! epoch that raises the objective is undone.
 
+use super::batches::{Batches, Estimator, Settings};
 use super::chain::Estimate;
 use super::gauge::Gauge;
 use super::penalty::advance;
@@ -13,47 +14,7 @@ use super::{Outer, Task};
 use crate::error::{Error, Result};
 use crate::linalg::vector::norm;
 use crate::model::objective::trial;
-use crate::run::{Details, Generator, Limits, Method, Report, Run};
-
-/// The most terms of one batch, all of which are held in memory.
-const LARGEST_BATCH: usize = 1 << 16;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Estimator {
-    /// Changes are measured from the snapshot.
-    Svrg,
-    /// Changes are measured from the previous step.
-    Sarah,
-    /// The same, and no step is longer than the epoch's first.
-    Spider,
-}
-
-/// The choices that the user made; the rest adapt.
-pub struct Settings {
-    pub step_size: Option<f64>,
-    pub safeguards: bool,
-    batch_size: Option<usize>,
-    epoch_length: Option<usize>,
-    sample_size: Option<usize>,
-}
-
-impl Settings {
-    pub fn take(run: &mut Run, task: &Task) -> Result<Self> {
-        let options = &mut run.options;
-        Ok(Self {
-            step_size: options.positive("step_size")?,
-            safeguards: options.flag("safeguards")?.unwrap_or(true),
-            batch_size: options.count("batch_size")?,
-            epoch_length: options.count("epoch_length")?,
-            sample_size: if task.chain.is_stream() { options.count("sample_size")? } else { None },
-        })
-    }
-
-    /// Whether the user asked for batches.
-    pub fn sample(&self) -> bool {
-        self.batch_size.is_some() || self.epoch_length.is_some_and(|length| length > 1)
-    }
-}
+use crate::run::{Details, Generator, Limits, Method, Report};
 
 pub struct Nested<'a> {
     name: String,
@@ -72,9 +33,7 @@ pub struct Nested<'a> {
     /// Whether `curvature` has been measured, and is no longer a cautious guess.
     measured: bool,
     caution: f64,
-    batch: usize,
-    /// The terms behind a snapshot.
-    sample: usize,
+    batches: Batches,
     failures: usize,
 }
 
@@ -87,9 +46,6 @@ impl<'a> Nested<'a> {
         generator: Generator,
     ) -> Result<Self> {
         let snapshot = task.start(x)?;
-        let stream = task.chain.is_stream();
-        let sample =
-            settings.sample_size.unwrap_or(if stream { 2048 } else { task.chain.largest() });
         Ok(Self {
             name: name.to_owned(),
             estimator,
@@ -103,8 +59,7 @@ impl<'a> Nested<'a> {
             curvature: None,
             measured: false,
             caution: 1.0,
-            batch: settings.batch_size.unwrap_or(smallest_batch(sample)),
-            sample,
+            batches: Batches::new(&task, estimator, settings),
             failures: 0,
             settings,
             task,
@@ -120,8 +75,10 @@ impl<'a> Nested<'a> {
         let at = &self.snapshot;
         self.subproblem.solve(&self.task, at, at.output(), 1.0)?;
         let (slope, size) = (norm(&self.subproblem.step), norm(at.point()));
-        let reach = [size, self.task.objective(at).abs() / slope, 1.0];
-        let guess = reach.map(|reach| slope / (1e-3 * reach)).into_iter().find(|c| c.is_normal());
+        let reaches = [if size > 0.0 { size } else { 1.0 }, self.task.objective(at).abs() / slope];
+        let guesses =
+            reaches.map(|reach| slope / (1e-3 * reach)).into_iter().filter(|c| c.is_normal());
+        let guess = guesses.reduce(f64::max);
         Ok(guess.unwrap_or(1.0))
     }
 
@@ -151,13 +108,11 @@ impl<'a> Nested<'a> {
     /// Steps from the snapshot to a new point in `next`. Returns the factor by which the estimates
     /// say that the step has shrunk, or `None` if no batch was used.
     fn epoch(&mut self, limits: Limits) -> Result<Option<f64>> {
-        let whole = !self.task.chain.is_stream() && self.batch >= self.sample;
-        let natural = if whole { 1 } else { (self.sample / (2 * self.batch)).max(2) };
-        let steps = self.settings.epoch_length.unwrap_or(natural);
+        self.batches.begin();
         let svrg = self.estimator == Estimator::Svrg;
         self.current.clone_from(&self.snapshot);
         let (mut first, mut shrunk) = (0.0, None);
-        for count in 1..=steps {
+        for count in 1_usize.. {
             let (at, damping) = (&self.current, self.damping());
             self.subproblem.solve(&self.task, at, at.output(), damping)?;
             let slope = damping * self.subproblem.length();
@@ -166,22 +121,19 @@ impl<'a> Nested<'a> {
             } else {
                 shrunk = Some(slope / first);
             }
-            let early = self.settings.epoch_length.is_none() && slope <= 0.003 * first;
-            let last = count == steps || early || self.task.passes() >= limits.max_passes;
+            let batch =
+                self.batches.next(slope / first).filter(|_| self.task.passes() < limits.max_passes);
             // The last step is whole, so that it lands on the regulariser's exact zeros.
-            let capped = self.estimator == Estimator::Spider && !last && slope > first;
+            let capped = self.estimator == Estimator::Spider && batch.is_some() && slope > first;
             let (convex, step) = (&self.task.penalty.convex, &self.subproblem.step);
             let length = if capped { first / slope } else { 1.0 };
             advance(convex, at.point(), length, step, self.next.point_mut());
             let exploded = self.settings.safeguards && slope > 1e3 * first;
-            if last || exploded || !slope.is_finite() {
-                break;
-            }
+            let Some(batch) = batch.filter(|_| !exploded && slope.is_finite()) else { break };
             let anchor = if svrg { &self.snapshot } else { &self.current };
             let chain = &mut self.task.chain;
             // An estimate can leave a level's domain although the point is sound.
-            if trial(chain.track(self.batch, &mut self.generator, anchor, &mut self.next))?.is_err()
-            {
+            if trial(chain.track(batch, &mut self.generator, anchor, &mut self.next))?.is_err() {
                 break;
             }
             self.learn(svrg, 0.1);
@@ -195,28 +147,8 @@ impl<'a> Nested<'a> {
         if let Some(runaway) = self.next.point().iter().find(|x| !x.is_finite()) {
             return Ok(Err(Error::invalid("every iterate", "be finite", runaway)));
         }
-        let (size, weights) = (self.sample, &self.subproblem.weights);
+        let (size, weights) = (self.batches.sample, &self.subproblem.weights);
         trial(self.task.measure(size, weights, &mut self.generator, &mut self.next))
-    }
-
-    /// Sizes the next epoch. A batch too small shows as estimates that promise more than is true.
-    fn resize(&mut self, promised: Option<f64>, achieved: f64, limits: Limits) {
-        if self.task.chain.is_stream() && self.settings.sample_size.is_none() {
-            let left = (limits.max_passes - self.task.passes()) * self.task.chain.largest() as f64;
-            if achieved > 0.9 || achieved * self.gauge.stationarity < 4.0 * self.noise.stationarity
-            {
-                self.sample = (2 * self.sample).min((0.5 * left) as usize).max(self.sample);
-            }
-        }
-        if let (None, Some(promised)) = (self.settings.batch_size, promised) {
-            let wanted = match achieved / promised {
-                3.0.. => 2 * self.batch,
-                1.5.. => self.batch,
-                _ => self.batch / 2,
-            };
-            self.batch =
-                wanted.min(self.sample / 16).min(LARGEST_BATCH).max(smallest_batch(self.sample));
-        }
     }
 
     /// Runs an epoch and keeps its end if that is no worse. Returns whether the run is stuck.
@@ -261,19 +193,19 @@ impl<'a> Nested<'a> {
             self.curvature = trusted.or(self.curvature);
             if self.task.chain.is_stream() {
                 // The snapshot may have been lucky, and would then never be beaten.
-                let (size, weights) = (self.sample, &self.subproblem.weights);
+                let (size, weights) = (self.batches.sample, &self.subproblem.weights);
                 self.noise =
                     self.task.measure(size, weights, &mut self.generator, &mut self.snapshot)?;
             }
         }
-        self.resize(promised, achieved, limits);
+        if achieved > 0.9 || achieved * self.gauge.stationarity < 4.0 * self.noise.stationarity {
+            self.batches.enlarge(
+                (limits.max_passes - self.task.passes()) * self.task.chain.largest() as f64,
+            );
+        }
+        promised.into_iter().for_each(|promised| self.batches.adapt(achieved / promised));
         Ok(self.failures > 30)
     }
-}
-
-/// `sqrt(n)`, the theory's batch, but enough to repay a call.
-fn smallest_batch(terms: usize) -> usize {
-    terms.isqrt().clamp(16, LARGEST_BATCH)
 }
 
 impl Method for Nested<'_> {
@@ -298,7 +230,7 @@ impl Method for Nested<'_> {
         let measured = (at, &self.subproblem.weights[..], self.noise);
         let mut report = self.gauge.report(&mut self.task, measured, limits, stuck)?;
         report.extras =
-            vec![("step_size", 1.0 / self.damping()), ("batch_size", self.batch as f64)];
+            vec![("step_size", 1.0 / self.damping()), ("batch_size", self.batches.first as f64)];
         Ok(report)
     }
 

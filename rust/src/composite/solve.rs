@@ -1,8 +1,9 @@
 //! From a method's name to its run.
 
+use super::batches::{Estimator, Settings};
 use super::chain::Single;
 use super::gauge::{default_passes, drive_to_latest};
-use super::nested::{Estimator, Nested, Settings};
+use super::nested::Nested;
 use super::prox_linear::ProxLinear;
 use super::proxboost::ProxBoost;
 use super::quasi_newton::QuasiNewton;
@@ -11,10 +12,10 @@ use super::{Outer, Task};
 use crate::error::{Error, Result};
 use crate::model::objective::{Level, Objective};
 use crate::model::regularizer::Regularizer;
-use crate::run::{Outcome, Run};
+use crate::run::{Generator, Method, Outcome, Run};
 
 /// From this many terms on, sampling is faster than exact prox-linear steps.
-const MANY_TERMS: usize = 20_000;
+const MANY_TERMS: usize = 100_000;
 
 pub fn solve_finite_sum(
     objective: &dyn Objective,
@@ -82,7 +83,11 @@ pub(super) fn solve(task: Task, x: &[f64], run: &mut Run) -> Result<Outcome> {
             let mut method = QuasiNewton::new(task, x, run.generator())?;
             drive_to_latest(run, &mut method, passes)
         }
-        ("auto" | "prox_linear", _) => prox_linear(task, x, run),
+        ("auto" | "prox_linear", _) => {
+            let (plan, passes) = (ProxLinearPlan::take(run, &task)?, default_passes(&task));
+            let mut method = plan.start(task, x, run.generator())?;
+            drive_to_latest(run, &mut *method, passes)
+        }
         _ => Err(Error::invalid("method", "fit the problem", name)),
     }
 }
@@ -99,26 +104,48 @@ fn nested(
     drive_to_latest(run, &mut method, passes)
 }
 
-fn prox_linear(task: Task, x: &[f64], run: &mut Run) -> Result<Outcome> {
-    let choices =
-        [("full", None), ("svrg", Some(Estimator::Svrg)), ("sarah", Some(Estimator::Sarah))];
-    let chosen = run.options.choice("estimator", &choices)?;
-    let (settings, passes) = (Settings::take(run, &task)?, default_passes(&task));
-    let (auto, stream) = (run.method == "auto", task.chain.is_stream());
-    let estimator = match chosen {
-        Some(None) if stream || settings.sample() => {
-            let requirement = "be svrg or sarah for a stream, a batch_size or an epoch_length";
-            return Err(Error::invalid("options['estimator']", requirement, "'full'"));
-        }
-        Some(estimator) => estimator,
-        None if stream => Some(Estimator::Sarah),
-        None => (settings.sample() || (!auto && task.chain.largest() >= MANY_TERMS))
-            .then_some(Estimator::Sarah),
-    };
-    let Some(estimator) = estimator else {
-        let mut method = ProxLinear::new(task, x, settings.step_size, settings.safeguards, auto)?;
-        return drive_to_latest(run, &mut method, passes);
-    };
-    let mut method = Nested::new("prox_linear", task, x, (estimator, settings), run.generator())?;
-    drive_to_latest(run, &mut method, passes)
+/// The user's choices for `prox_linear`.
+#[derive(Clone, Copy)]
+pub(super) struct ProxLinearPlan {
+    /// `None` for exact values and Jacobians.
+    estimator: Option<Estimator>,
+    settings: Settings,
+    auto: bool,
+}
+
+impl ProxLinearPlan {
+    pub fn take(run: &mut Run, task: &Task) -> Result<Self> {
+        let choices =
+            [("full", None), ("svrg", Some(Estimator::Svrg)), ("sarah", Some(Estimator::Sarah))];
+        let chosen = run.options.choice("estimator", &choices)?;
+        let settings = Settings::take(run, task)?;
+        let (auto, sampled) = (run.method == "auto", task.chain.is_stream() || settings.sample());
+        let estimator = match chosen {
+            Some(None) if sampled => {
+                let requirement = "be svrg or sarah for a stream, a batch_size or an epoch_length";
+                return Err(Error::invalid("options['estimator']", requirement, "'full'"));
+            }
+            Some(estimator) => estimator,
+            None => (sampled || (!auto && task.chain.largest() >= MANY_TERMS))
+                .then_some(Estimator::Sarah),
+        };
+        Ok(Self { estimator, settings, auto })
+    }
+
+    pub fn start<'a>(
+        self,
+        task: Task<'a>,
+        x: &[f64],
+        generator: Generator,
+    ) -> Result<Box<dyn Method + 'a>> {
+        let Self { estimator, settings, auto } = self;
+        Ok(match estimator {
+            None => {
+                Box::new(ProxLinear::new(task, x, settings.step_size, settings.safeguards, auto)?)
+            }
+            Some(estimator) => {
+                Box::new(Nested::new("prox_linear", task, x, (estimator, settings), generator)?)
+            }
+        })
+    }
 }

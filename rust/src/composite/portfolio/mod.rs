@@ -10,13 +10,13 @@ use super::bound::{mean_error, tangent_bound};
 use super::direct::Direct;
 use super::gauge::drive_to_latest;
 use super::quadratic::DENSE_LIMIT;
-use super::{Outer, Task, solve};
+use super::{Outer, Table, Task, solve};
 use crate::error::{Result, filled};
-use crate::linalg::vector::{axpy, dot, sum_pairs};
+use crate::linalg::vector::{dot, inline, scale, sum_pairs};
 use crate::model::objective::{Batch, Level, Population, check_finite};
-use crate::model::regularizer::Regularizer;
+use crate::model::regularizer::{Regularizer, clip};
 use crate::model::rows::Rows;
-use crate::model::sweep::{Design, Entries, Sweep};
+use crate::model::sweep::{Design, Entries, Kernel, Sweep};
 use crate::run::{Outcome, Run, Workers};
 use crate::vectorized;
 
@@ -29,6 +29,8 @@ pub enum Risk {
 #[derive(Clone, Copy)]
 pub struct Portfolio<'a> {
     pub returns: Rows<'a>,
+    /// As in [`Table`].
+    pub dense: Option<&'a [f64]>,
     pub risk: Risk,
     pub aversion: f64,
     pub regularizer: &'a Regularizer,
@@ -64,6 +66,10 @@ pub fn minimize(portfolio: Portfolio, x: &[f64], run: &mut Run) -> Result<Outcom
 }
 
 impl Portfolio<'_> {
+    fn table(&self, intercept: bool) -> Table<'_> {
+        Table { design: Design { rows: self.returns, classes: 1, intercept }, dense: self.dense }
+    }
+
     /// The rounding error of each slope, from each asset's mean and standard deviation.
     fn noise(&self, means: &[f64], spreads: &[f64], x: &[f64]) -> Vec<f64> {
         let sizes: Vec<f64> = means.iter().zip(spreads).map(|(mean, sd)| mean.hypot(*sd)).collect();
@@ -91,7 +97,7 @@ impl<'a> Shortfalls<'a> {
         let (rows, count) = (portfolio.returns, portfolio.returns.count());
         let mut means = filled(0.0, rows.width())?;
         let sweep = Sweep { output: Some((&mut means, Entries::Plain)), ..Sweep::default() };
-        Design { rows, classes: 1, intercept: false }.sweep(sweep, workers, &|_, values, _| {
+        portfolio.table(false).sweep(sweep, workers, &|_, values, _| {
             values.fill(1.0 / count as f64);
             0.0
         })?;
@@ -104,28 +110,39 @@ impl<'a> Shortfalls<'a> {
         Ok(Self { portfolio, means, spreads, workers })
     }
 
+    /// Passes the shortfalls of `rows`, or of all, to `kernel`, and returns the sum of its results.
+    /// `total` receives the sum of `mean - r_i` times the coefficients that it leaves.
+    fn sweep(
+        &self,
+        x: &[f64],
+        (rows, store): (Option<&[usize]>, &mut [f64]),
+        total: &mut [f64],
+        kernel: Kernel,
+    ) -> Result<f64> {
+        // The constant column carries the mean in, and the sum of the coefficients out.
+        let input: Vec<f64> = x.iter().map(|x| -x).chain([dot(&self.means, x)]).collect();
+        let mut sums = input.clone();
+        let output = Some((&mut sums[..], Entries::Plain));
+        let sweep = Sweep { batch: rows, input: Some(&input), output, stores: [store, &mut []] };
+        let result = self.portfolio.table(true).sweep(sweep, self.workers, kernel)?;
+        for (j, total) in total.iter_mut().enumerate() {
+            *total = sums[x.len()] * self.means[j] - sums[j];
+        }
+        Ok(result)
+    }
+
     /// The mean square of the shortfalls of `rows`, or of all; `slope` receives its gradient.
     fn mean_square(&self, x: &[f64], rows: Option<&[usize]>, slope: &mut [f64]) -> Result<f64> {
-        let Portfolio { returns, risk, .. } = self.portfolio;
-        let (count, mean) = (rows.map_or(returns.count(), <[usize]>::len), dot(&self.means, x));
-        let least = if risk == Risk::Variance { f64::NEG_INFINITY } else { 0.0 };
-        // The constant column carries `-mean` in, and the sum of the coefficients out.
-        let (mut input, mut output) = ([x, &[-mean]].concat(), vec![0.0; x.len() + 1]);
-        input.iter_mut().for_each(|entry| *entry = -*entry);
-        let output_view = Some((&mut output[..], Entries::Plain));
-        let sweep =
-            Sweep { batch: rows, input: Some(&input), output: output_view, ..Sweep::default() };
-        let design = Design { rows: returns, classes: 1, intercept: true };
-        let total = design.sweep(sweep, self.workers, &|_, shortfalls, _| {
-            vectorized!(
-                shortfalls.iter_mut().for_each(|s| *s = if *s > least { *s } else { least })
-            );
-            dot(shortfalls, shortfalls)
+        let count = rows.map_or(self.portfolio.returns.count(), <[usize]>::len) as f64;
+        let least = if self.portfolio.risk == Risk::Variance { f64::NEG_INFINITY } else { 0.0 };
+        let total = self.sweep(x, (rows, &mut []), slope, &|_, shortfalls, _| {
+            vectorized!({
+                shortfalls.iter_mut().for_each(|s| *s = clip(*s, least, f64::INFINITY));
+                inline::dot(shortfalls, shortfalls)
+            })
         })?;
-        slope.fill(0.0);
-        axpy(2.0 * output[x.len()] / count as f64, &self.means, slope);
-        axpy(-2.0 / count as f64, &output[..x.len()], slope);
-        Ok(total / count as f64)
+        scale(2.0 / count, slope);
+        Ok(total / count)
     }
 }
 

@@ -12,6 +12,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<composition::PyLevel>()?;
     module.add_function(wrap_pyfunction!(ready_made::solve_portfolio, module)?)?;
     module.add_function(wrap_pyfunction!(ready_made::solve_policy, module)?)?;
+    module.add_function(wrap_pyfunction!(ready_made::solve_group_dro, module)?)?;
     module.add_function(wrap_pyfunction!(finite_sum::solve_finite_sum, module)?)?;
     module.add_function(wrap_pyfunction!(composition::solve_composition, module)?)
 }

@@ -4,15 +4,39 @@ use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use crate::composite::dro::{self, GroupDro};
 use crate::composite::policy::{self, Transitions};
 use crate::composite::portfolio::{self, Portfolio, Risk};
+use crate::python::erm::PyRisk;
 use crate::python::matrix::PyMatrix;
 use crate::python::regularizer::PyRegularizer;
 use crate::python::run::PyRun;
 
+/// A `Matrix`, with its entries too if they are dense `f64`.
+pub struct PyTable<'py> {
+    matrix: PyMatrix<'py>,
+    entries: Option<PyReadonlyArray1<'py, f64>>,
+}
+
+impl<'py> FromPyObject<'_, 'py> for PyTable<'py> {
+    type Error = PyErr;
+
+    fn extract(matrix: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let dense = matrix.getattr("pattern")?.is_none();
+        let entries = matrix.getattr("values")?.extract().ok().filter(|_| dense);
+        Ok(Self { matrix: matrix.extract()?, entries })
+    }
+}
+
+impl PyTable<'_> {
+    fn dense(&self) -> PyResult<Option<&[f64]>> {
+        Ok(self.entries.as_ref().map(|entries| entries.as_slice()).transpose()?)
+    }
+}
+
 #[pyfunction]
 pub fn solve_portfolio<'py>(
-    returns: PyMatrix<'py>,
+    returns: PyTable<'py>,
     downside: bool,
     aversion: f64,
     regularizer: &PyRegularizer,
@@ -20,8 +44,13 @@ pub fn solve_portfolio<'py>(
     run: &PyRun,
 ) -> PyResult<Bound<'py, PyDict>> {
     let risk = if downside { Risk::Semideviation } else { Risk::Variance };
-    let problem =
-        Portfolio { returns: returns.rows()?, risk, aversion, regularizer: &regularizer.0 };
+    let problem = Portfolio {
+        returns: returns.matrix.rows()?,
+        dense: returns.dense()?,
+        risk,
+        aversion,
+        regularizer: &regularizer.0,
+    };
     let x = start.as_array().to_vec();
     run.execute(start.py(), |run| portfolio::minimize(problem, &x, run))
 }
@@ -40,4 +69,21 @@ pub fn solve_policy<'py>(
     let data = Transitions { features, next_features, rewards: rewards.as_slice()?, discount };
     let x = start.as_array().to_vec();
     run.execute(start.py(), |run| policy::minimize(&data, &regularizer.0, &x, run))
+}
+
+/// `matrix` is that of `risk`.
+#[pyfunction]
+pub fn solve_group_dro<'py>(
+    risk: PyRisk<'py>,
+    matrix: PyTable<'py>,
+    members: PyReadonlyArray1<'py, usize>,
+    starts: PyReadonlyArray1<'py, usize>,
+    l2: f64,
+    start: Option<PyReadonlyArray1<'py, f64>>,
+    run: &PyRun,
+) -> PyResult<Bound<'py, PyDict>> {
+    let (py, x0) = (members.py(), start.map(|start| start.as_array().to_vec()));
+    let (members, starts) = (members.as_slice()?, starts.as_slice()?);
+    let problem = GroupDro { risk: risk.risk()?, dense: matrix.dense()?, members, starts, l2 };
+    run.execute(py, |run| dro::minimize(&problem, x0.as_deref(), run))
 }
