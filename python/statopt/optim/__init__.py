@@ -1,6 +1,7 @@
 """Optimisers for NumPy arrays, which they update in place."""
 
-from ._optimizers import QHM, SASA
+from ._optimizers import QHM, SALSA, SASA, SSLS
 from ._record import Decision
+from ._schedulers import AutoLR, StationaryLR
 
-__all__ = ["QHM", "SASA", "Decision"]
+__all__ = ["QHM", "SALSA", "SASA", "SSLS", "AutoLR", "Decision", "StationaryLR"]

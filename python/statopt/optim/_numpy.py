@@ -91,7 +91,7 @@ class Optimizer(Rule):
         loss = None if loss is None else _checks.real("loss", loss)
         batch = Batch(self._rows(gradients), loss, evaluate)
         if self._scheduler is not None:
-            self._scheduler._before_step(batch.rows)
+            self._scheduler._before_step(lambda: batch.rows)
         self._update(batch)
         if self._scheduler is not None:
             self._scheduler._after_step()

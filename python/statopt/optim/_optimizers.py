@@ -3,6 +3,7 @@
 from ._numpy import Optimizer
 from ._qhm import QHMRule
 from ._sasa import SASARule
+from ._search import SALSARule, SSLSRule
 
 
 class QHM(QHMRule, Optimizer):
@@ -44,6 +45,51 @@ class SASA(SASARule, Optimizer):
     ...     optimizer.step(x + rng.normal(size=10))
     >>> optimizer.rate
     0.1
+
+    References
+    ----------
+    Zhang, Lang, Liu and Xiao (2020), Statistical adaptive stochastic gradient methods.
+    """
+
+
+class SSLS(SSLSRule, Optimizer):
+    """QHM that finds its rate by a smoothed line search, then holds and anneals it.
+
+    A search on the gradient's own batch cannot see noise, so unlike the published method this one
+    also asks each gradient whether the weights have already come too far, as ``AutoLR`` does. It
+    stops searching after a warm-up, and does not depend on the rate that it starts from.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> x = np.zeros(3)
+    >>> optimizer = SSLS(x, total_steps=400)
+    >>> for _ in range(400):
+    ...     optimizer.step(200 * (x - 3), evaluate=lambda: 100 * np.sum((x - 3) ** 2))
+    >>> x.round(2)
+    array([3., 3., 3.])
+
+    References
+    ----------
+    Zhang, Lang, Liu and Xiao (2020), Statistical adaptive stochastic gradient methods.
+    """
+
+
+class SALSA(SALSARule, Optimizer):
+    """``SSLS`` to find the rate, then ``SASA`` to bring it down.
+
+    It switches when the weights are stationary or the loss stops falling, and at the end of the
+    warm-up at the latest.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> x = np.zeros(3)
+    >>> optimizer = SALSA(x, total_steps=400)
+    >>> for _ in range(400):
+    ...     optimizer.step(200 * (x - 3), evaluate=lambda: 100 * np.sum((x - 3) ** 2))
+    >>> x.round(2)
+    array([3., 3., 3.])
 
     References
     ----------

@@ -3,6 +3,7 @@
 import logging
 import math
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -10,15 +11,37 @@ from typing import Any, Self
 from .. import _checks, _core
 from ._backend import Array, Backend, Group, Scalar
 from ._record import Decision, logger
+from ._rule import Rows
 
 Members = dict[int, Array]
 """Arrays, keyed by their parameter's position among those of all groups."""
 
 
-def budget(total_steps: int | None, steps_per_epoch: int | None) -> dict[str, Any]:
-    """The two options, checked, as the controller's settings."""
-    options = {"total_steps": total_steps, "steps_per_epoch": steps_per_epoch}
-    return {k: v if v is None else _checks.integer(k, v, highest=2**53) for k, v in options.items()}
+Build = Callable[[float], _core.Controller]
+"""Makes a controller, given the largest rate of the groups."""
+
+
+def adaptive(
+    total_steps: int | None,
+    steps_per_epoch: int | None,
+    *,
+    statistic: str | None = "drift",
+    warmup: bool = False,
+    max_lr: float | None = None,
+) -> Build:
+    """The default controller. With no ``statistic`` it makes no cuts."""
+    counts = {"total_steps": total_steps, "steps_per_epoch": steps_per_epoch}
+    settings = {
+        **{k: v if v is None else _checks.integer(k, v, highest=2**53) for k, v in counts.items()},
+        "statistic": "norm" if statistic == "drift" else statistic,  # the drift telescopes
+        "warmup": warmup,
+        "max_rate": None if max_lr is None else _checks.positive("max_lr", max_lr),
+    }
+    return lambda rate: _core.Controller.adaptive(rate, settings)
+
+
+def published(**settings: Any) -> Build:
+    return lambda rate: _core.Controller.published(rate, settings)
 
 
 class Pacer:
@@ -32,7 +55,7 @@ class Pacer:
         self,
         backend: Backend,
         groups: list[Group],
-        build: Callable[[float], _core.Controller],
+        build: Build,
         *,
         average: bool = False,
         center: bool = False,
@@ -54,20 +77,27 @@ class Pacer:
         self.rate, self.warming, self.statistic, self._due, made = self.controller.plan()
         self._written = [ratio * self.rate for ratio in self.ratios]
         for group, rate in zip(groups, self._written, strict=False):
-            if isinstance(group["lr"], float | int):
-                group["lr"] = rate
+            if type(group["lr"]) is not float and hasattr(group["lr"], "fill_"):
+                group["lr"].fill_(rate)  # a tensor, which a captured graph may refer to
             else:
-                group["lr"].fill_(rate)
+                group["lr"] = rate
         if made > self._logged:
             self._announce(made)
 
     def _announce(self, made: int) -> None:
-        if self.center or logger.isEnabledFor(logging.INFO):
-            for decision in self.decisions(self._logged):
-                decision.log()
-                if not decision.routine:
-                    self.copies.pop("center", None)
-        self._logged = made
+        start, self._logged = self._logged, made
+        if self.warming and not logger.isEnabledFor(logging.INFO):
+            return
+        for decision in self.decisions(start):
+            decision.log()
+            if not decision.routine:
+                self.copies.pop("center", None)
+            if (decision.verdict, decision.phase) == ("overdue", "anneal"):
+                warnings.warn(
+                    f"the run has gone past total_steps={decision.step - 1}, and its learning "
+                    "rate stays near zero. total_steps counts the optimiser's steps, not epochs.",
+                    stacklevel=2,
+                )
 
     def decisions(self, start: int = 0) -> list[Decision]:
         return [Decision.parse(fields) for fields in self.controller.decisions(start)]
@@ -76,7 +106,7 @@ class Pacer:
         """Takes in new groups, and undoes any change that something else made to the rates."""
         stale = len(groups) > len(self.ratios)
         for group, rate in zip(groups, self._written, strict=False):
-            if isinstance(group["lr"], float | int) and group["lr"] != rate:
+            if not hasattr(group["lr"], "fill_") and group["lr"] != rate:
                 stale = True
                 warnings.warn(
                     "statopt sets this optimiser's learning rates, and overrides a change made "
@@ -90,8 +120,45 @@ class Pacer:
             self.ratios += [known.get(rate, rate / self.reference) for rate in rates]
             self.publish(groups)
 
+    def compare(self, rows: list[Rows]) -> tuple[list[float], Members] | None:
+        """Sets the new gradients against the last step and the whole path; ``None`` if they are
+        not finite. The copies ``previous`` of the members returned now equal the weights."""
+        every = (x for row in rows for x in row.group["params"])
+        position = {id(x): at for at, x in enumerate(every)}
+        sums: list[Scalar] = [0.0] * 4
+        members: Members = {}
+        for sign in 1, -1:
+            chosen = [
+                row
+                for row, ratio in zip(rows, self.ratios, strict=True)
+                if ratio and (sign < 0) == bool(row.group.get("maximize"))
+            ]
+            if some := {position[id(x)]: x for row in chosen for x in row.params}:
+                gradients = [g for row in chosen for g in row.gradients]
+                read = [*some.values()], gradients, self.copies_of("start", some)
+                found = self.backend.run(_core.compare, [self.copies_of("previous", some)], read)
+                sums = [s + w * f for s, w, f in zip(sums, (sign, sign, 1, 1), found, strict=True)]
+                members |= some
+        sums = self.backend.fetch(sums)
+        return (sums, members) if math.isfinite(sum(sums)) else None
+
+    def _calibrate(self, groups: list[Group]) -> None:
+        """Takes back most of the first step, which was made at an arbitrary rate."""
+        every, start = (
+            [x for group in groups for x in group["params"]],
+            self.copies.get("start", {}),
+        )
+        now, before = [every[at] for at in start], [*start.values()]
+        sums = self.backend.run(_core.squared_norm, [], [before])
+        sums += self.backend.run(_core.squared_distance, [], [now, before])
+        if (share := self.controller.calibrate(*self.backend.fetch(sums))) < 1:
+            self.backend.run(_core.blend, [now], [before], share, 1 - share)
+
     def after_step(self, groups: list[Group], gathered: Scalar = 0.0, covered: int = 0) -> None:
         """Ends a step, whose update ``gathered`` the statistic over ``covered`` arrays."""
+        warming = self.warming
+        if warming and self.controller.is_calibrating():
+            self._calibrate(groups)
         if self.statistic == "norm":
             self._measure_norm(self.members(groups), gathered, covered)
         elif self.statistic:
@@ -105,6 +172,8 @@ class Pacer:
             columns = [self.copies_of("average", members)], [[*members.values()]]
             self.backend.run(_core.blend, *columns, 1 - newest, newest)
         self.publish(groups)
+        if warming and not self.warming:
+            self.copies = {name: kept for name, kept in self.copies.items() if name == "average"}
 
     def _measure_norm(self, members: Members, gathered: Scalar, covered: int) -> None:
         if len(members) != self.measured or (self.center and "center" not in self.copies):
@@ -182,13 +251,13 @@ class Pacer:
         return new
 
 
-class Paced:
+class Paced(ABC):
     """What every optimiser and scheduler with a controller shows its user."""
 
     _pacer: Pacer
 
-    def _groups(self) -> list[Group]:
-        raise NotImplementedError
+    @abstractmethod
+    def _groups(self) -> list[Group]: ...
 
     @property
     def decisions(self) -> list[Decision]:

@@ -22,7 +22,8 @@ class Decision(NamedTuple):
     verdict : str
         ``began`` (a phase); ``raised`` or ``lowered`` (in the warm-up); ``drifting`` or
         ``stationary`` (the interval excludes or contains zero); ``flat`` (the loss no longer
-        falls); ``overdue`` (the rate has been held for as long as it may be).
+        falls); ``overdue`` (the rate has been held for as long as it may be, or the run has gone
+        past ``total_steps``).
     phase : str
         The phase that follows from it: ``warmup``, ``hold`` or ``anneal``.
     """

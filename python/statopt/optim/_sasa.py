@@ -1,15 +1,12 @@
 """SASA+: hold the rate until a test finds the weights stationary, then cut it."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
-from .. import _checks, _core
+from .. import _checks
 from ._backend import Group
-from ._pacer import Paced, Pacer, budget
+from ._pacer import Build, Paced, Pacer, adaptive, published
 from ._qhm import QHMRule
 from ._rule import Batch
-
-Build = Callable[[float], _core.Controller]
 
 
 class PacedRule(QHMRule, Paced):
@@ -121,16 +118,9 @@ class SASARule(PacedRule):
             Measure drift from where the rate was last changed, not from zero. It avoids needless
             cuts when the weights start far from zero, as in fine-tuning. Costs a copy of them.
         """
-        settings = budget(total_steps, steps_per_epoch)
-        settings |= {"statistic": "yaida" if statistic == "yaida" else "norm"}
-        self._begin(
-            params,
-            (lr, momentum, nu, weight_decay),
-            lambda rate: _core.Controller.adaptive(rate, settings),
-            statistic,
-            average=average,
-            center=center,
-        )
+        build = adaptive(total_steps, steps_per_epoch, statistic=statistic)
+        qhm = lr, momentum, nu, weight_decay
+        self._begin(params, qhm, build, statistic, average=average, center=center)
 
     @classmethod
     def published(
@@ -159,10 +149,5 @@ class SASARule(PacedRule):
         ``cut_factor``.
         """
         options = method, confidence, fraction, cut_factor, min_samples, test_every
-        settings = {"test": published_test(steps_per_epoch, statistic, *options)}
-        return cls.__new__(cls)._begin(
-            params,
-            (lr, momentum, nu, weight_decay),
-            lambda rate: _core.Controller.published(rate, settings),
-            statistic,
-        )
+        build = published(test=published_test(steps_per_epoch, statistic, *options))
+        return cls.__new__(cls)._begin(params, (lr, momentum, nu, weight_decay), build, statistic)

@@ -6,6 +6,7 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError("statopt.torch needs PyTorch: pip install torch") from error
 
 from ..optim import Decision
-from ._optimizers import QHM, SASA
+from ._optimizers import QHM, SALSA, SASA, SSLS
+from ._schedulers import AutoLR, StationaryLR
 
-__all__ = ["QHM", "SASA", "Decision"]
+__all__ = ["QHM", "SALSA", "SASA", "SSLS", "AutoLR", "Decision", "StationaryLR"]

@@ -62,6 +62,14 @@ def products(columns: list[Tensors]) -> list[Scalar]:
     return [squares(a), dot(a, b), squares(b)]
 
 
+@twin_of(_core.compare)
+def compare(columns: list[Tensors]) -> list[Scalar]:
+    previous, x, g, start = columns
+    step = torch._foreach_sub(x, previous)
+    torch._foreach_copy_(previous, x)
+    return [dot(g, step), dot(g, torch._foreach_sub(x, start)), squares(step), squares(g)]
+
+
 @twin_of(_core.blend)
 def blend(columns: list[Tensors], keep: float, take: float) -> list[Scalar]:
     y, x = columns

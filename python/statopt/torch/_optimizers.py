@@ -2,6 +2,7 @@
 
 from ..optim._qhm import QHMRule
 from ..optim._sasa import SASARule
+from ..optim._search import SALSARule, SSLSRule
 from ._base import Optimizer
 
 
@@ -48,6 +49,62 @@ class SASA(SASARule, Optimizer):
     ...     optimizer.step()
     >>> optimizer.param_groups[0]["lr"]
     0.2
+
+    References
+    ----------
+    Zhang, Lang, Liu and Xiao (2020), Statistical adaptive stochastic gradient methods.
+    """
+
+
+class SSLS(SSLSRule, Optimizer):
+    """QHM that finds its rate by a smoothed line search, then holds and anneals it.
+
+    A search on the gradient's own batch cannot see noise, so unlike the published method this one
+    also asks each gradient whether the weights have already come too far, as ``AutoLR`` does. It
+    stops searching after a warm-up, and does not depend on the rate that it starts from.
+
+    Give ``step`` a closure or, more cheaply, ``evaluate``. Under a trainer that gives neither, it
+    finds the rate by ``AutoLR``'s rule alone.
+
+    Examples
+    --------
+    >>> import torch
+    >>> x = torch.zeros(1, requires_grad=True)
+    >>> optimizer = SSLS([x], total_steps=400)
+    >>> def loss():
+    ...     return 100 * (x - 3).square().sum()
+    >>> for _ in range(400):
+    ...     optimizer.zero_grad()
+    ...     loss().backward()
+    ...     optimizer.step(evaluate=loss)
+    >>> round(x.item(), 2)
+    3.0
+
+    References
+    ----------
+    Zhang, Lang, Liu and Xiao (2020), Statistical adaptive stochastic gradient methods.
+    """
+
+
+class SALSA(SALSARule, Optimizer):
+    """``SSLS`` to find the rate, then ``SASA`` to bring it down.
+
+    It switches when the weights are stationary or the loss stops falling, and at the end of the
+    warm-up at the latest. From then on ``evaluate`` is not called.
+
+    Examples
+    --------
+    >>> import torch
+    >>> x = torch.zeros(1, requires_grad=True)
+    >>> optimizer = SALSA([x], total_steps=400)
+    >>> def closure():
+    ...     optimizer.zero_grad()
+    ...     loss = 100 * (x - 3).square().sum()
+    ...     loss.backward()
+    ...     return loss
+    >>> losses = [optimizer.step(closure) for _ in range(400)]
+    >>> round(x.item(), 2)
+    3.0
 
     References
     ----------

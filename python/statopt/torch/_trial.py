@@ -1,5 +1,6 @@
 """Evaluates the loss at trial weights, leaving no trace on the model."""
 
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -80,6 +81,11 @@ class Trials:
                 yield
         finally:
             hook.remove()
+            # After a forward pass FSDP2 keeps the weights that it gathered, and would reuse them.
+            if fsdp := sys.modules.get("torch.distributed.fsdp"):
+                for module in seen:
+                    if isinstance(module, fsdp.FSDPModule):
+                        module.reshard()
             with torch.no_grad():
                 for tensor, value in reversed(values):
                     if tensor.layout != torch.strided or not torch.equal(tensor, value):

@@ -11,6 +11,13 @@ pub struct Armijo {
     pub tries: u32,
 }
 
+/// The step length that a search ended with, and the loss where it began.
+#[derive(Clone, Copy, Debug)]
+pub struct Found {
+    pub eta: f64,
+    pub loss: f64,
+}
+
 impl Armijo {
     /// Tries twice `rate`, and halves it after each failure. `change(eta)` is the change in the
     /// loss from a step of `eta` along the negative gradient, whose squared norm is `slope`.

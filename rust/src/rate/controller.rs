@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::armijo::Armijo;
 use super::{Adaptive, Published};
+use crate::error::Result;
 use crate::stats::Interval;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,7 +43,7 @@ pub enum Verdict {
     Stationary,
     /// The loss no longer falls.
     Flat,
-    /// The rate has been held for as long as it may be.
+    /// The rate has been held for as long as it may be, or the run has gone past its budget.
     Overdue,
 }
 
@@ -86,6 +88,15 @@ pub enum Controller {
 }
 
 impl Controller {
+    /// The line search from the present rate: see [`Armijo::search`].
+    pub fn search(&self, slope: f64, change: impl FnMut(f64) -> Result<f64>) -> Result<f64> {
+        let published = if let Self::Published(inner) = self { inner.armijo() } else { None };
+        // By default any decrease will do. That test is the same however the loss is scaled, and
+        // whether or not the gradient was clipped or accumulated.
+        let armijo = published.unwrap_or(Armijo { decrease: 0.0, tries: 2 });
+        armijo.search(self.get().plan().rate, slope, change)
+    }
+
     pub fn get(&self) -> &dyn Control {
         match self {
             Self::Adaptive(inner) => inner.as_ref(),

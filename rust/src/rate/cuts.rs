@@ -73,16 +73,20 @@ impl Cuts {
         self.test.recent.clear();
     }
 
+    pub fn interval(&self) -> Option<Interval> {
+        let stride = self.stride() as usize;
+        let batch = (self.test.recent.samples().len() * stride).isqrt().div_ceil(stride);
+        // Weights that do not move at all are no evidence that the rate is too high.
+        self.test.interval(Some(batch)).ok().flatten().filter(|interval| interval.variance > 0.0)
+    }
+
     /// The outcome of the test after `step` steps. Any but `Drifting` starts a new stretch.
     pub fn test(&mut self, step: u64) -> Option<(Verdict, Option<Interval>)> {
         let length = step.saturating_sub(self.start);
         if length < self.shortest {
             return None;
         }
-        let stride = self.stride() as usize;
-        let batch = (self.test.recent.samples().len() * stride).isqrt().div_ceil(stride);
-        // Weights that do not move at all are no evidence that the rate is too high.
-        let interval = self.test.interval(Some(batch)).ok().flatten().filter(|i| i.variance > 0.0);
+        let interval = self.interval();
         // Without weight decay the norm may grow for ever. A cut each time that the run has grown
         // fourfold still brings the rate down, as 1 / sqrt(t).
         let deadline = self.patience.map(|patience| patience.max(self.start.saturating_mul(3)));

@@ -5,7 +5,10 @@ mod armijo;
 mod controller;
 mod cuts;
 mod published;
+mod warmup;
 
 pub use adaptive::{Adaptive, Settings};
+pub use armijo::Found;
 pub use controller::{Control, Controller, Decision, Phase, Plan, Statistic, Verdict};
 pub use published::{Published, PublishedSettings};
+pub use warmup::Comparison;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::armijo::Armijo;
+use super::armijo::{Armijo, Found};
 use super::controller::{Control, Decision, Phase, Plan, Statistic, Verdict};
 use crate::error::{Result, positive, require};
 use crate::stats::{Estimator, Interval, Recent, StationarityTest, slope_test};
@@ -69,8 +69,8 @@ impl Published {
         self.search.map(|search| search.armijo)
     }
 
-    /// Smooths the rate towards `eta`, which the search found on a batch with this `loss`.
-    pub fn searched(&mut self, eta: f64, loss: f64) {
+    /// Smooths the rate towards what the search found.
+    pub fn searched(&mut self, Found { eta, loss }: Found) {
         let Some(Search { smoothing, .. }) = self.search else { return };
         let before = self.rate;
         self.rate = (1.0 - smoothing) * before + smoothing * eta;

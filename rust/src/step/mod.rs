@@ -1,10 +1,12 @@
 //! Fused update kernels, run over whole lists of the caller's arrays.
 
+mod compare;
 mod kernel;
 mod qhm;
 mod table;
 mod vector;
 
+pub use compare::Compare;
 pub use kernel::{BLOCK, Dtype, Kernel, Real};
 pub use qhm::{Gather, Qhm};
 pub use table::{Span, Table};

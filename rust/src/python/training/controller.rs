@@ -6,7 +6,7 @@ use pyo3::{IntoPyObjectExt, intern};
 use pythonize::pythonize;
 
 use crate::python::stats::parse;
-use crate::rate::{Adaptive, Controller, Phase, Plan, Published, Statistic};
+use crate::rate::{Adaptive, Comparison, Controller, Found, Phase, Plan, Published, Statistic};
 
 #[pyclass(name = "Controller", module = "statopt._core")]
 pub struct PyController(Controller);
@@ -50,6 +50,38 @@ impl PyController {
             Statistic::Yaida => intern!(py, "yaida").clone(),
         });
         (rate, phase == Phase::Warmup, statistic, due, self.0.get().decisions().len())
+    }
+
+    fn is_published(&self) -> bool {
+        matches!(self.0, Controller::Published(_))
+    }
+
+    fn is_calibrating(&self) -> bool {
+        matches!(&self.0, Controller::Adaptive(inner) if inner.is_calibrating())
+    }
+
+    fn calibrate(&mut self, squared_norm: f64, squared_step: f64) -> f64 {
+        match &mut self.0 {
+            Controller::Adaptive(inner) => inner.calibrate(squared_norm, squared_step),
+            Controller::Published(_) => 1.0,
+        }
+    }
+
+    /// Changes nothing, so `change` may raise.
+    fn search(&self, slope: f64, change: &Bound<'_, PyAny>) -> PyResult<f64> {
+        let change = |eta| Ok(change.call1((eta,))?.extract()?);
+        Ok(self.0.search(slope, change)?)
+    }
+
+    fn judge(&mut self, comparison: Option<[f64; 4]>, found: Option<(f64, f64)>) {
+        let found = found.map(|(eta, loss)| Found { eta, loss });
+        match (&mut self.0, comparison, found) {
+            (Controller::Adaptive(inner), Some([last, path, moved, gradient]), _) => {
+                inner.judge(Comparison { last, path, moved, gradient }, found);
+            }
+            (Controller::Published(inner), _, Some(found)) => inner.searched(found),
+            _ => {}
+        }
     }
 
     fn observe(&mut self, measurements: Vec<f64>) {

@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 
 use super::Arrays;
 use crate::error::Error;
-use crate::step::{Blend, Gather, Products, Qhm, SquaredDistance, SquaredNorm};
+use crate::step::{Blend, Compare, Gather, Products, Qhm, SquaredDistance, SquaredNorm};
 
 #[pyfunction]
 fn qhm(
@@ -36,6 +36,11 @@ fn blend(py: Python<'_>, arrays: &mut Arrays, keep: f64, take: f64) -> PyResult<
 }
 
 #[pyfunction]
+fn compare(py: Python<'_>, arrays: &mut Arrays) -> PyResult<[f64; 4]> {
+    arrays.run(py, &Compare)
+}
+
+#[pyfunction]
 fn products(py: Python<'_>, arrays: &mut Arrays) -> PyResult<[f64; 3]> {
     arrays.run(py, &Products)
 }
@@ -53,6 +58,7 @@ fn squared_distance(py: Python<'_>, arrays: &mut Arrays) -> PyResult<[f64; 1]> {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(qhm, module)?)?;
     module.add_function(wrap_pyfunction!(blend, module)?)?;
+    module.add_function(wrap_pyfunction!(compare, module)?)?;
     module.add_function(wrap_pyfunction!(products, module)?)?;
     module.add_function(wrap_pyfunction!(squared_norm, module)?)?;
     module.add_function(wrap_pyfunction!(squared_distance, module)?)
