@@ -109,11 +109,11 @@ pub fn mean_interval(
     let n = require(samples.len() >= 2, "samples", "hold at least 2 values", samples.len())?;
     let q = batch_size.unwrap_or(n.isqrt());
     require(q >= 1 && q <= n / 2, "batch_size", "be from 1 to half the number of samples", q)?;
-    let interval = vectorized!(match estimator {
-        Estimator::Olbm if q > 1 => overlapping(samples, q, confidence),
-        Estimator::Bm if q > 1 => batched(&samples[n % q..], q, confidence),
-        _ => independent(samples, confidence),
-    });
+    let interval = match estimator {
+        Estimator::Olbm if q > 1 => vectorized!(overlapping(samples, q, confidence)),
+        Estimator::Bm if q > 1 => vectorized!(batched(&samples[n % q..], q, confidence)),
+        _ => vectorized!(independent(samples, confidence)),
+    };
     all_finite("samples", &samples[..n % q])?;
     check_result("samples", samples, interval.high - interval.low)?;
     Ok(interval)

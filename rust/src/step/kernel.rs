@@ -3,7 +3,6 @@
 use std::array::from_fn;
 use std::ops::{Add, Mul, Sub};
 
-use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 /// The most elements that a kernel sees at once. A block stays in the first-level cache, so
@@ -55,44 +54,65 @@ pub trait Kernel<const W: usize, const R: usize, const S: usize>: Sync {
     fn run<T: Real>(&self, written: [&mut [T]; W], read: [&[T]; R]) -> [f64; S];
 }
 
-/// A 16-bit type, widened to `f32` a block at a time.
-pub(super) trait Narrow: Sized {
-    fn widen(from: &[Self], to: &mut [f32]);
-    fn round(from: &[f32], to: &mut [Self]);
+/// A 16-bit type. The conversions of `half` branch and call; these compile to vector instructions.
+pub(super) trait Narrow: Copy {
+    fn widen(self) -> f32;
+    /// To the nearest value, and to the even one at a tie.
+    fn round(value: f32) -> Self;
 }
+
+impl Narrow for bf16 {
+    #[inline(always)]
+    fn widen(self) -> f32 {
+        f32::from_bits(u32::from(self.to_bits()) << 16)
+    }
+
+    #[inline(always)]
+    fn round(value: f32) -> Self {
+        let bits = value.to_bits();
+        let nearest = bits.wrapping_add(0x7FFF + (bits >> 16 & 1)) >> 16;
+        Self::from_bits(if value.is_nan() { 0x7FC0 } else { nearest } as u16)
+    }
+}
+
+/// The difference between the exponent biases of `f32` and `f16`, in place.
+const REBIAS: u32 = (127 - 15) << 23;
+const LEAST_NORMAL_F16: f32 = 1.0 / 16384.0;
 
 impl Narrow for f16 {
     #[inline(always)]
-    fn widen(from: &[Self], to: &mut [f32]) {
-        from.convert_to_f32_slice(to);
+    fn widen(self) -> f32 {
+        let bits = u32::from(self.to_bits());
+        let normal = ((bits & 0x7FFF) << 13) + REBIAS;
+        let magnitude = match bits & 0x7C00 {
+            0 => (f32::from_bits(normal + (1 << 23)) - LEAST_NORMAL_F16).to_bits(),
+            0x7C00 => normal + REBIAS,
+            _ => normal,
+        };
+        f32::from_bits((bits & 0x8000) << 16 | magnitude)
     }
 
     #[inline(always)]
-    fn round(from: &[f32], to: &mut [Self]) {
-        to.convert_from_f32_slice(from);
+    fn round(value: f32) -> Self {
+        let (size, bits) = (value.abs(), value.abs().to_bits());
+        let normal = bits.wrapping_sub(REBIAS).wrapping_add(0xFFF + (bits >> 13 & 1)) >> 13;
+        // Floats near one half are spaced as the subnormal values are, so the sum rounds to those.
+        let subnormal = (size + 0.5).to_bits().wrapping_sub(0.5f32.to_bits());
+        let magnitude = if size < LEAST_NORMAL_F16 { subnormal } else { normal.min(0x7C00) };
+        let magnitude = if value.is_nan() { 0x7E00 } else { magnitude };
+        Self::from_bits((value.to_bits() >> 16 & 0x8000 | magnitude) as u16)
     }
 }
 
-/// Written without branches, unlike the conversions of `half`, so that the loops vectorise.
-impl Narrow for bf16 {
-    #[inline(always)]
-    fn widen(from: &[Self], to: &mut [f32]) {
-        for (to, from) in to.iter_mut().zip(from) {
-            *to = f32::from_bits(u32::from(from.to_bits()) << 16);
-        }
-    }
-
-    #[inline(always)]
-    fn round(from: &[f32], to: &mut [Self]) {
-        for (to, from) in to.iter_mut().zip(from) {
-            let bits = from.to_bits();
-            let nearest_even = bits.wrapping_add(0x7FFF + (bits >> 16 & 1)) >> 16;
-            *to = Self::from_bits(if from.is_nan() { 0x7FC0 } else { nearest_even } as u16);
-        }
+#[inline(always)]
+fn convert<A: Copy, B>(from: &[A], to: &mut [B], one: impl Fn(A) -> B) {
+    for (to, &from) in to.iter_mut().zip(from) {
+        *to = one(from);
     }
 }
 
 /// Room for one block of each array, in `f32`.
+#[repr(align(64))]
 pub(super) struct Widened<const W: usize, const R: usize> {
     written: [[f32; BLOCK]; W],
     read: [[f32; BLOCK]; R],
@@ -113,15 +133,15 @@ impl<const W: usize, const R: usize> Widened<W, R> {
         read: [&[N]; R],
     ) -> [f64; S] {
         for (wide, narrow) in self.written.iter_mut().zip(&written) {
-            N::widen(narrow, &mut wide[..length]);
+            convert(narrow, wide, N::widen);
         }
         for (wide, narrow) in self.read.iter_mut().zip(read) {
-            N::widen(narrow, &mut wide[..length]);
+            convert(narrow, wide, N::widen);
         }
         let wide = self.written.each_mut().map(|wide| &mut wide[..length]);
         let sums = kernel.run(wide, from_fn(|column| &self.read[column][..length]));
         for (wide, narrow) in self.written.iter().zip(written) {
-            N::round(&wide[..length], narrow);
+            convert(wide, narrow, N::round);
         }
         sums
     }
@@ -129,17 +149,27 @@ impl<const W: usize, const R: usize> Widened<W, R> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
-    proptest! {
-        #[test]
-        fn rounds_to_bf16_as_the_reference_does(high: u16, low in prop_oneof![Just(0x8000), any::<u16>()]) {
-            let value = f32::from_bits(u32::from(high) << 16 | u32::from(low));
-            let mut rounded = [bf16::ZERO];
-            bf16::round(&[value], &mut rounded);
-            prop_assert!(rounded[0] == bf16::from_f32(value) || value.is_nan() && rounded[0].is_nan());
+    fn same(a: f32, b: f32) -> bool {
+        a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan()
+    }
+
+    #[test]
+    fn conversions_match_the_reference() {
+        for high in 0..=u16::MAX {
+            assert!(same(f16::from_bits(high).widen(), f16::from_bits(high).to_f32()));
+            assert!(same(bf16::from_bits(high).widen(), bf16::from_bits(high).to_f32()));
+            // Ties of both types, and their neighbours.
+            for low in [0, 1, 0xFFF, 0x1000, 0x1001, 0x3000, 0x7FFF, 0x8000, 0x8001, 0xF000, 0xFFFF]
+            {
+                let value = f32::from_bits(u32::from(high) << 16 | low);
+                assert!(same(f16::round(value).to_f32(), f16::from_f32(value).to_f32()), "{value}");
+                assert!(
+                    same(bf16::round(value).to_f32(), bf16::from_f32(value).to_f32()),
+                    "{value}"
+                );
+            }
         }
     }
 }

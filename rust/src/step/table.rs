@@ -33,7 +33,10 @@ pub struct Table {
 }
 
 /// The elements `start..start + length` of each array of a row.
-#[derive(Clone, Copy)]
+///
+/// Not `Copy`: a closure that consumes its capture is inlined into `vectorized!` however large it
+/// is, while any other is called through a shim that has only the baseline instructions.
+#[derive(Clone)]
 struct Piece<'a> {
     row: &'a [Span],
     start: usize,
@@ -78,7 +81,7 @@ impl Table {
             let [first, end] =
                 [range.start, range.end].map(|at| pieces.partition_point(|(from, _)| *from < at));
             let own = pieces[first..end].iter();
-            Ok(own.map(|(_, piece)| piece.run(kernel)).collect::<Vec<_>>())
+            Ok(own.map(|(_, piece)| piece.clone().run(kernel)).collect::<Vec<_>>())
         })?;
         Ok(sums.into_iter().flatten().fold([0.0; S], add))
     }
@@ -125,7 +128,7 @@ impl<'a> Piece<'a> {
 
     #[inline(always)]
     fn block<T, const W: usize, const R: usize>(
-        self,
+        &self,
         at: usize,
     ) -> (usize, [&'a mut [T]; W], [&'a [T]; R]) {
         let length = BLOCK.min(self.length - at);
