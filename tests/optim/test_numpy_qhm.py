@@ -98,4 +98,4 @@ def test_refuses_parameters_that_it_cannot_update(params):
 def test_refuses_a_misspelt_group_option_but_keeps_a_label():
     with pytest.raises(ValueError, match="did you mean 'weight_decay'"):
         QHM([{"params": BLOCK, "weightdecay": 0.1}], 0.1)
-    assert QHM([{"params": BLOCK, "name": "head"}], 0.1).param_groups[0]["name"] == "head"
+    assert QHM([{"params": BLOCK, "max_momentum": 1}], 0.1).param_groups[0]["max_momentum"] == 1

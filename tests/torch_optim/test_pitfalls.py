@@ -326,6 +326,8 @@ def test_half_precision_weights_train(name, dtype):
         lambda p: so.AutoLR(torch.optim.SGD(p), max_lr=-1),
         lambda p: so.AutoLR(so.SASA(p, 0.1)),
         lambda p: so.AutoLR(p),
+        lambda p: so.AutoLR(torch.optim.LBFGS(p)),
+        lambda p: so.QHM([{"params": p, "nesterov": True}], 0.1),
         lambda p: so.QHM(p, 0.1).load_state_dict(torch.optim.SGD(p).state_dict()),
     ],
 )

@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 
 from ._backend import Array, Backend, Group, Scalar
 
+# Options of other optimisers. Taken for a group's labels, they would silently do nothing.
+_FOREIGN = "betas", "dampening", "learning_rate", "maximize", "nesterov", "qhm_nu"
+
 
 class Rows(NamedTuple):
     """The parameters of one group that have a gradient, with their gradients and their state."""
@@ -71,7 +74,9 @@ class Rule(ABC):
         if not isinstance(group, dict) or "params" not in group:
             raise TypeError(f"a group must be a dictionary with 'params'; got {group!r}")
         for key in group.keys() - defaults.keys():
-            if meant := get_close_matches(str(key), defaults, n=1, cutoff=0.75):
+            if key in _FOREIGN:
+                raise ValueError(f"a group must keep to {', '.join(defaults)}; got {key!r}")
+            if meant := get_close_matches(str(key), defaults, n=1, cutoff=0.85):
                 raise ValueError(f"a group has no option {key!r}; did you mean {meant[0]!r}?")
         options = {**defaults, **group}
         self._check_group(options)

@@ -24,6 +24,8 @@ class Scheduler(Schedule, Distributed, LRScheduler):
         if not isinstance(optimizer, torch.optim.Optimizer):
             found = type(optimizer).__name__
             raise TypeError(f"optimizer must be a torch.optim.Optimizer; got {found}")
+        if isinstance(optimizer, torch.optim.LBFGS):
+            raise TypeError("optimizer must not choose its own step lengths; got LBFGS")
         if not all(group.get("lr") is not None for group in optimizer.param_groups):
             raise ValueError("optimizer must have an 'lr' in every group; got a group without")
         self._backend = TorchBackend()
