@@ -84,10 +84,10 @@ def overhead(task):
     """
     batches = cycle(list(replace(task, steps=20).batches(0)))
 
-    def trainer(**options):
+    def trainer(schedule):
         model = task.model()
         optimizer = base_optimizer(task, model.parameters(), 1e-6)
-        scheduler = statopt.torch.AutoLR(optimizer, max_lr=1e-6, **options) if options else None
+        scheduler = schedule(optimizer)
 
         def run():
             for _ in range(10):
@@ -101,9 +101,9 @@ def overhead(task):
         return run
 
     calls = {
-        "plain": trainer(),
-        "warmup": trainer(total_steps=10**6),
-        "after": trainer(total_steps=2),
+        "plain": trainer(lambda _: None),
+        "warmup": trainer(lambda o: statopt.torch.AutoLR(o, total_steps=10**6, max_lr=1e-6)),
+        "after": trainer(statopt.torch.StationaryLR),  # AutoLR's second phase: dearer than its last
     }
     rounds = [best_times(calls, repeats=1) for _ in range(min(90, task.steps // 30))]
     added = {k: statistics.median(r[k] / r["plain"] - 1 for r in rounds) for k in calls}

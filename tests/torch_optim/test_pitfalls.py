@@ -57,9 +57,10 @@ def test_resumes_bit_for_bit_in_every_phase_through_a_default_load(name):
 
 
 @each
-def test_a_deep_copy_carries_on_alike(name):
+@pytest.mark.parametrize("inner", [torch.optim.AdamW, so.QHM])
+def test_a_deep_copy_carries_on_alike(name, inner):
     model = network()
-    parts = model, *build(name, model.parameters(), total_steps=60)
+    parts = model, *build(name, model.parameters(), inner, total_steps=60)
     train(*parts[:2], 10)
     twin = copy.deepcopy(parts)
     assert train(*twin[:2], 40) == train(*parts[:2], 40)

@@ -93,8 +93,8 @@ class Optimizer(Rule, Distributed, torch.optim.Optimizer):
 
     def __getstate__(self) -> dict[str, Any]:
         """Torch's leaves out the attributes of a subclass. Hooks and wrappers are not wanted."""
-        items = vars(self).items()
-        return {k: v for k, v in items if not k.startswith("_optimizer_") and not callable(v)}
+        hooks = "_optimizer_", "_statopt_hooks"
+        return {k: v for k, v in vars(self).items() if not k.startswith(hooks) and not callable(v)}
 
 
 def with_gradients(params: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
