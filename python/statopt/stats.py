@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from . import _checks, _core
 from ._arrays import Floats, as_real, check_shape
+from ._robust import robust_center
 from ._stored import check_seal, seal
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "StationarityTest",
     "StreamingOLBM",
     "mean_interval",
+    "robust_center",
     "slope_test",
     "t_quantile",
 ]

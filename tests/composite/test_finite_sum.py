@@ -315,3 +315,12 @@ def test_proxboost_converges_and_checks_its_constants():
             minimize(problem, method="proxboost", options=options)
     with pytest.raises(ValueError, match="regularizer must be None or L2"):
         minimize(logistic(regularizer=L1()), method="proxboost", options={"mu": 1, "L": 2})
+
+
+@pytest.mark.parametrize("method", ["svrg", "sarah", "spider"])
+def test_many_terms_start_from_samples_unless_the_start_is_good(method):
+    problem = logistic(60_000)
+    cold = minimize(problem, method=method)
+    assert cold.history.fun[0] < 1.05 * cold.fun and cold.history.passes[0] < 1.3
+    assert np.linalg.norm(gradient(problem, cold.x)) == pytest.approx(cold.stationarity, rel=1e-6)
+    np.testing.assert_array_equal(minimize(problem, cold, method=method, tol=1e-5).x, cold.x)

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self, final
 
 import numpy as np
@@ -8,6 +8,7 @@ from .._arrays import Floats
 from .._matrix import Matrix
 from .._risk import Risk
 from ._run import Regularizer, Run
+from ._training import Arrays
 
 @final
 class FiniteSum:
@@ -70,3 +71,9 @@ def solve_group_dro(
     start: Floats | None,
     run: Run,
 ) -> dict[str, Any]: ...
+def truncated_share(excess: float, blocks: Sequence[Sequence[float]]) -> float: ...
+def averaging_scalars(
+    length: float, weights: Sequence[float], penalties: Sequence[float]
+) -> list[float]: ...
+def dual_averaging(arrays: Arrays, scalars: Sequence[float]) -> list[float]: ...
+def robust_center(points: Floats, width: int, threads: int) -> int: ...

@@ -76,7 +76,7 @@ impl Batches {
             steps: 0,
             latest: 1.0,
         };
-        batches.first = batches.allowed(if svrg { 0 } else { sample / 32 });
+        batches.scale_to(sample);
         batches
     }
 
@@ -84,6 +84,20 @@ impl Batches {
     fn allowed(&self, size: usize) -> usize {
         let size = size.min(self.sample / 8).max(self.sample.isqrt()).clamp(16, LARGEST);
         self.settings.batch_size.unwrap_or(size)
+    }
+
+    /// The growing samples that stand in for the first snapshots of many terms, ending with all.
+    pub fn ladder(&self) -> Vec<usize> {
+        let free =
+            !self.stream && self.settings.batch_size.or(self.settings.epoch_length).is_none();
+        let rungs = [192, 48, 12].map(|thinning| self.sample / thinning);
+        rungs.into_iter().filter(|&size| free && size >= 4096).chain([self.sample]).collect()
+    }
+
+    /// Sizes the epochs of a snapshot of `sample` terms.
+    pub fn scale_to(&mut self, sample: usize) {
+        self.sample = sample;
+        self.first = self.allowed(if self.svrg { 0 } else { sample / 16 });
     }
 
     pub fn begin(&mut self) {

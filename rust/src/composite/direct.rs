@@ -5,6 +5,7 @@ use super::penalty::advance;
 use super::quadratic::Quadratic;
 use crate::error::Result;
 use crate::linalg::vector::norm;
+use crate::model::objective::check_finite;
 use crate::model::regularizer::Regularizer;
 use crate::run::{Limits, Measure, Method, Report, Workers};
 
@@ -65,6 +66,7 @@ impl<F: Form> Method for Direct<'_, F> {
         }
         self.reports += 1;
         let (value, measure) = self.form.measure(regularizer, &self.x, &mut self.gradient);
+        check_finite("the objective", &[value])?;
         let mut report = Report::new(value + regularizer.value(&self.x), measure, self.passes);
         report.halt = (self.reports > SOLVES).then(stalled);
         if runaway {

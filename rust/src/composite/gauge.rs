@@ -66,13 +66,23 @@ impl Gauge {
     /// Objectives up to this may be the best so far, plus the noise of a function that cancels
     /// or works in single precision.
     pub fn ceiling(&self) -> f64 {
-        let (least, first) = (self.progress.least_value, self.first.map_or(0.0, |first| first.0));
+        let (least, first) =
+            (self.progress.least_value.min(self.value), self.first.map_or(0.0, |first| first.0));
         least + self.rounding + 1e-6 * least.abs() + 1e-14 * first.abs().min(1e6)
     }
 
     /// The stationarity that counts as success.
     pub fn target(&self, limits: Limits) -> f64 {
         limits.tol * self.first.map_or(1.0, |first| first.1)
+    }
+
+    /// Measures a point without reporting it.
+    pub fn observe(&mut self, task: &Task, at: &Estimate, weights: &[f64]) {
+        let (fun, value) = (task.objective(at), task.stationarity(at, weights));
+        (self.value, self.stationarity, self.rounding) = (fun, value, task.rounding(at, weights));
+        // An objective in tiny units is stationary everywhere to an absolute tolerance.
+        let scale = value.max(fun.abs() / norm(at.point()).max(1.0)).min(1.0);
+        self.first.get_or_insert((fun, scale));
     }
 
     /// `stuck` says that the method can do no more.
@@ -83,11 +93,8 @@ impl Gauge {
         limits: Limits,
         stuck: bool,
     ) -> Result<Report> {
-        let (fun, value) = (task.objective(at), task.stationarity(at, weights));
-        (self.value, self.stationarity, self.rounding) = (fun, value, task.rounding(at, weights));
-        // An objective in tiny units is stationary everywhere to an absolute tolerance.
-        let scale = value.max(fun.abs() / norm(at.point()).max(1.0)).min(1.0);
-        self.first.get_or_insert((fun, scale));
+        self.observe(task, at, weights);
+        let (fun, value) = (self.value, self.stationarity);
         let exact = noise.stationarity == 0.0 && noise.value == 0.0;
         let stuck = (self.progress.is_stuck(fun, self.rounding, value) && exact) || stuck;
         let runaway = fun < -RUNAWAY || max_abs(at.point()) > RUNAWAY;

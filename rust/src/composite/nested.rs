@@ -142,22 +142,74 @@ impl<'a> Nested<'a> {
         Ok(shrunk)
     }
 
-    /// Measures `next`, unless it or the objective there is not finite.
-    fn measure(&mut self) -> Result<Result<Noise>> {
+    /// Measures `next` from `size` terms, unless it or the objective there is not finite.
+    fn measure(&mut self, size: usize) -> Result<Result<Noise>> {
         if let Some(runaway) = self.next.point().iter().find(|x| !x.is_finite()) {
             return Ok(Err(Error::invalid("every iterate", "be finite", runaway)));
         }
-        let (size, weights) = (self.batches.sample, &self.subproblem.weights);
-        trial(self.task.measure(size, weights, &mut self.generator, &mut self.next))
+        let measure = if size < self.task.chain.largest() { Task::sample } else { Task::measure };
+        trial(measure(
+            &mut self.task,
+            size,
+            &self.subproblem.weights,
+            &mut self.generator,
+            &mut self.next,
+        ))
     }
 
-    /// Runs an epoch and keeps its end if that is no worse. Returns whether the run is stuck.
-    fn improve(&mut self, limits: Limits) -> Result<bool> {
+    /// Measures the snapshot again, from `size` terms.
+    fn remeasure(&mut self, size: usize) -> Result<()> {
+        self.next.point_mut().copy_from_slice(self.snapshot.point());
+        self.noise = self.measure(size)??;
+        std::mem::swap(&mut self.snapshot, &mut self.next);
+        Ok(())
+    }
+
+    /// Solves the subproblem at the snapshot, for its weights.
+    fn weigh(&mut self) -> Result<()> {
+        let at = &self.snapshot;
+        self.subproblem.rescale(&self.task, at);
+        self.subproblem.solve(&self.task, at, at.output(), self.damping()).map(drop)
+    }
+
+    /// Takes the first snapshot. Far from the solution, a sample of many terms serves as well.
+    fn start(&mut self, limits: Limits) -> Result<()> {
+        let mut sizes = self.batches.ladder();
+        let thin = sizes[0] < self.batches.sample;
+        // A sample may leave a level's domain where the whole does not.
+        if thin && trial(self.remeasure(sizes[0]))?.is_err() {
+            sizes.drain(..sizes.len() - 1);
+        }
+        if sizes.len() == 1 {
+            self.remeasure(sizes[0])?;
+        }
+        self.subproblem.rescale(&self.task, &self.snapshot);
+        self.curvature = Some(match self.settings.step_size {
+            Some(step_size) => 1.0 / step_size,
+            None => self.cautious_curvature()?,
+        });
+        for rung in sizes.windows(2) {
+            self.weigh()?;
+            self.gauge.observe(&self.task, &self.snapshot, &self.subproblem.weights);
+            self.batches.scale_to(rung[0]);
+            if self.gauge.stationarity > 2.0 * self.noise.stationarity {
+                self.improve(rung[1], limits)?;
+            } else {
+                self.remeasure(rung[1])?;
+            }
+            self.batches.scale_to(rung[1]);
+        }
+        Ok(())
+    }
+
+    /// Runs an epoch and keeps its end if `size` terms say that it is no worse. Returns whether
+    /// the run is stuck.
+    fn improve(&mut self, size: usize, limits: Limits) -> Result<bool> {
         let trusted = self.curvature.filter(|_| self.measured);
         let promised = self.epoch(limits)?;
         let still = self.next.point() == self.snapshot.point();
         let mut achieved = 1.0;
-        let accepted = match self.measure()? {
+        let accepted = match self.measure(size)? {
             Ok(noise) => {
                 if promised.is_none() {
                     self.learn(true, 0.5);
@@ -191,11 +243,9 @@ impl<'a> Nested<'a> {
             self.failures += 1;
             self.caution *= if self.failures > 2 { 0.1 } else { 0.5 };
             self.curvature = trusted.or(self.curvature);
-            if self.task.chain.is_stream() {
-                // The snapshot may have been lucky, and would then never be beaten.
-                let (size, weights) = (self.batches.sample, &self.subproblem.weights);
-                self.noise =
-                    self.task.measure(size, weights, &mut self.generator, &mut self.snapshot)?;
+            if self.task.chain.is_stream() || size > self.batches.sample {
+                // A sampled snapshot may have been lucky, and would then never be beaten.
+                self.remeasure(size)?;
             }
         }
         if achieved > 0.9 || achieved * self.gauge.stationarity < 4.0 * self.noise.stationarity {
@@ -214,20 +264,12 @@ impl Method for Nested<'_> {
     }
 
     fn step(&mut self, limits: Limits) -> Result<Report> {
-        let stuck = self.curvature.is_some() && self.improve(limits)?;
-        if self.curvature.is_none() {
-            self.noise = self.measure()??;
-            std::mem::swap(&mut self.snapshot, &mut self.next);
-            self.subproblem.rescale(&self.task, &self.snapshot);
-            self.curvature = Some(match self.settings.step_size {
-                Some(step_size) => 1.0 / step_size,
-                None => self.cautious_curvature()?,
-            });
-        }
-        let at = &self.snapshot;
-        self.subproblem.rescale(&self.task, at);
-        self.subproblem.solve(&self.task, at, at.output(), self.damping())?;
-        let measured = (at, &self.subproblem.weights[..], self.noise);
+        let stuck = match self.curvature {
+            Some(_) => self.improve(self.batches.sample, limits)?,
+            None => self.start(limits).map(|()| false)?,
+        };
+        self.weigh()?;
+        let measured = (&self.snapshot, &self.subproblem.weights[..], self.noise);
         let mut report = self.gauge.report(&mut self.task, measured, limits, stuck)?;
         report.extras =
             vec![("step_size", 1.0 / self.damping()), ("batch_size", self.batches.first as f64)];

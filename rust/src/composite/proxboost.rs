@@ -8,20 +8,11 @@ use super::Task;
 use super::chain::Estimate;
 use super::gauge::Gauge;
 use crate::error::{self, Error, Result};
-use crate::linalg::vector::{axpy, distance, scale};
+use crate::linalg::vector::{axpy, scale};
 use crate::model::objective::{Objective, check_finite, trial};
 use crate::model::regularizer::Regularizer;
-use crate::run::{Generator, Limits, Method, Report, Run};
-
-/// The index of the point whose ball must grow least to hold most of `points`.
-pub fn robust_center(points: &[&[f64]]) -> usize {
-    let radius = |centre: &[f64]| {
-        let mut distances: Vec<f64> = points.iter().map(|point| distance(centre, point)).collect();
-        *distances.select_nth_unstable_by(points.len() / 2, f64::total_cmp).1
-    };
-    let radii = points.iter().map(|point| radius(point)).enumerate();
-    radii.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(at, _)| at)
-}
+use crate::run::{Generator, Limits, Method, Report, Run, Workers};
+use crate::stats::robust_center;
 
 /// The proximal weight of each stage: 0, then `mu 2^j` until it reaches `smoothness`.
 fn weights(mu: f64, smoothness: f64) -> Vec<f64> {
@@ -39,6 +30,7 @@ fn boost(
     weights: &[f64],
     trials: usize,
     centre: &mut Vec<f64>,
+    workers: &Workers,
     mut oracle: impl FnMut(f64, &[f64]) -> Result<Result<Vec<f64>>>,
 ) -> Result<()> {
     for &weight in weights {
@@ -52,7 +44,7 @@ fn boost(
         if let Some(error) = failure.filter(|_| 2 * answers.len() <= trials) {
             return Err(error);
         }
-        let best = robust_center(&answers.iter().map(Vec::as_slice).collect::<Vec<_>>());
+        let best = robust_center(&answers.concat(), centre.len(), workers)?;
         *centre = answers.swap_remove(best);
     }
     Ok(())
@@ -160,10 +152,16 @@ impl<'a> ProxBoost<'a> {
         let (weights, mu, trials) = (self.weights.clone(), self.mu, self.trials);
         let total: f64 = weights.iter().map(|weight| (mu + weight).sqrt().recip()).sum();
         let mut centre = self.current.point().to_vec();
-        boost(&weights, trials, &mut centre, |weight, centre| {
-            let share = samples / (trials as f64 * total * (mu + weight).sqrt());
-            trial(self.oracle(weight, centre, share.max(1.0)))
-        })?;
+        boost(
+            &weights,
+            trials,
+            &mut centre,
+            &self.task.chain.workers.clone(),
+            |weight, centre| {
+                let share = samples / (trials as f64 * total * (mu + weight).sqrt());
+                trial(self.oracle(weight, centre, share.max(1.0)))
+            },
+        )?;
         self.current.point_mut().copy_from_slice(&centre);
         Ok(())
     }
@@ -229,7 +227,7 @@ mod tests {
                     };
                     Ok(Ok([cosine, sine].into_iter().enumerate().map(coordinate).collect()))
                 };
-                boost(&weights, trials, &mut point, oracle).unwrap();
+                boost(&weights, trials, &mut point, &Workers::new(1), oracle).unwrap();
                 0.5 * (point[0].powi(2) + 100.0 * point[1].powi(2)) > accuracy
             };
             (0..200).filter(fails).count() as f64 / 200.0

@@ -7,12 +7,12 @@ use super::chain::Estimate;
 use super::gauge::Gauge;
 use super::task::Noise;
 use crate::descent::line_search::root;
-use crate::descent::models::{Averaging, truncated_length};
 use crate::error::{Error, Result};
 use crate::linalg::vector::{axpy, dot, scale};
 use crate::model::objective::{Objective, check_finite, trial};
-use crate::model::regularizer::{Regularizer, soft};
+use crate::model::regularizer::Regularizer;
 use crate::run::{Details, Generator, Limits, Method, Report, Run};
+use crate::step::{BLOCK, Block, DualAveraging, Kernel, truncated_share};
 
 /// SGD holds its rate for about this many steps.
 const PLATEAU: f64 = 256.0;
@@ -32,13 +32,13 @@ struct Walk {
     /// Of the iterates: even for dual averaging, and otherwise weighted towards the latest.
     average: Vec<f64>,
     centre: Vec<f64>,
-    mean_gradient: Vec<f64>,
+    gradient_sum: Vec<f64>,
 }
 
 impl Walk {
     fn new(x: &[f64], rate: f64) -> Self {
-        let (x, mean_gradient) = (x.to_vec(), vec![0.0; x.len()]);
-        Self { rate, count: 0.0, average: x.clone(), centre: x.clone(), x, mean_gradient }
+        let (x, gradient_sum) = (x.to_vec(), vec![0.0; x.len()]);
+        Self { rate, count: 0.0, average: x.clone(), centre: x.clone(), x, gradient_sum }
     }
 
     fn step(&mut self, rule: Rule, regularizer: &Regularizer, loss: f64, gradient: &[f64]) {
@@ -57,25 +57,28 @@ impl Walk {
                 regularizer.prox(rate, &mut self.x);
             }
             Rule::Rda { rho } => {
-                let averaging = Averaging::new(self.count, self.rate, rho);
-                share = averaging.share;
-                blend(share, gradient, &mut self.mean_gradient);
-                self.x.copy_from_slice(&self.centre);
-                axpy(-averaging.length, &self.mean_gradient, &mut self.x);
-                self.x
-                    .iter_mut()
-                    .for_each(|x| *x = soft(*x, averaging.length * averaging.extra_l1));
-                regularizer.prox(averaging.length, &mut self.x);
+                let length = self.rate * self.count.sqrt();
+                let kernel = DualAveraging::new(length, [1.0, self.count], [0.0, 0.0, rho]);
+                let written = self.x.chunks_mut(BLOCK).zip(self.gradient_sum.chunks_mut(BLOCK));
+                let read = self.centre.chunks(BLOCK).zip(gradient.chunks(BLOCK));
+                for (written, read) in written.zip(read) {
+                    kernel.run(written.into(), read.into());
+                }
+                regularizer.prox(length, &mut self.x);
+                share = 1.0 / self.count;
             }
         }
-        blend(share, &self.x, &mut self.average);
+        scale(1.0 - share, &mut self.average);
+        axpy(share, &self.x, &mut self.average);
     }
 
     /// The length at which the linear model meets the bound, at most `rate`.
     fn truncate(&self, regularizer: &Regularizer, rate: f64, excess: f64, slope: &[f64]) -> f64 {
         let x = &self.x;
         if let Regularizer::ElasticNet { l1: 0.0, l2 } = *regularizer {
-            return truncated_length(rate, l2, excess, dot(slope, slope), dot(slope, x));
+            let block =
+                Block { rate, decay: l2, square: dot(slope, slope), product: dot(slope, x) };
+            return rate * truncated_share(excess, &[block]);
         }
         let mut moved = x.clone();
         let mut overshoot = |fraction: f64| {
@@ -91,12 +94,6 @@ impl Walk {
             (first, last) => root(first, last, 1e-9, overshoot),
         }
     }
-}
-
-/// Moves `mean` a `share` of the way to `x`.
-fn blend(share: f64, x: &[f64], mean: &mut [f64]) {
-    scale(1.0 - share, mean);
-    axpy(share, x, mean);
 }
 
 pub struct Stochastic<'a> {

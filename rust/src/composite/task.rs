@@ -133,6 +133,17 @@ impl<'a> Task<'a> {
         if !self.chain.is_stream() {
             return self.chain.exact(at).map(|()| Noise::default());
         }
+        self.sample(size, weights, generator, at)
+    }
+
+    /// Measures from `size` new samples.
+    pub fn sample(
+        &mut self,
+        size: usize,
+        weights: &[f64],
+        generator: &mut Generator,
+        at: &mut Estimate,
+    ) -> Result<Noise> {
         let mut part = at.clone();
         let (mut values, mut residuals) = (Vec::new(), Vec::new());
         for count in 0..PARTS {

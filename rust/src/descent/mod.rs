@@ -2,4 +2,3 @@
 
 pub mod lbfgs;
 pub mod line_search;
-pub mod models;

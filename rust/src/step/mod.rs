@@ -2,12 +2,14 @@
 
 mod compare;
 mod kernel;
+mod models;
 mod qhm;
 mod table;
 mod vector;
 
 pub use compare::Compare;
 pub use kernel::{BLOCK, Dtype, Kernel, Real};
+pub use models::{Block, DualAveraging, truncated_share};
 pub use qhm::{Gather, Qhm};
 pub use table::{Span, Table};
 pub use vector::{Blend, Products, SquaredDistance, SquaredNorm};

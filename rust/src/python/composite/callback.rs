@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyFloat, PyList, PyTuple};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 use crate::model::objective::{Batch, Population, check_finite, draw_indices};
 use crate::run::Generator;
 
@@ -16,6 +16,8 @@ pub struct Source {
     /// The most terms in one call, which bounds the memory that the user's function takes.
     chunk: usize,
 }
+
+const MOST_HELD: usize = 100_000_000;
 
 type Held = Vec<Py<PyAny>>;
 
@@ -72,6 +74,7 @@ impl Population for Source {
         if let Some(n) = self.n {
             return draw_indices(n, size, generator);
         }
+        require(size <= MOST_HELD, "a stream's batch_size", "be at most 1e8", size)?;
         let held: Result<Held> = Python::attach(|py| {
             self.chunks(size).map(|(_, size)| Ok(self.sample(py, size)?.unbind())).collect()
         });
