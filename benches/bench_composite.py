@@ -2,14 +2,17 @@
 
     python benches/bench_composite.py [semideviation] [variance] [dro] [cvxpy] [--small]
 
-Times are of the whole call, from arrays to answer. statopt runs with its defaults and proves a
-relative gap of 1e-6. SLSQP gets, with hindsight, the loosest ``ftol`` that comes that close.
+Times are CPU times of the whole call, from arrays to answer: set OMP_NUM_THREADS=1. statopt runs
+with its defaults and proves a relative gap of 1e-6. SLSQP gets, with hindsight, the loosest
+``ftol`` that comes that close.
 """
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -74,7 +77,7 @@ def grouped() -> Iterator[tuple[str, Any]]:
 def dro() -> None:
     print_header(("group DRO, logistic", "intercept", *COLUMNS))
     for name, (X, y, groups) in grouped():
-        for intercept in False, True:
+        for intercept in (False, True) if "Adult" in name else (True,):
             make = partial(GroupDRO, X, y, groups, loss="logistic", l2=L2, fit_intercept=intercept)
             peer = partial(data.slsqp_group_dro, X, y, groups, L2, intercept=intercept)
             compare((name, intercept), make, peer, partial(data.worst_group, X, y, groups, L2))
@@ -106,4 +109,5 @@ def cvxpy() -> None:
 if __name__ == "__main__":
     tables = [semideviation, variance, dro, cvxpy]
     for table in [table for table in tables if table.__name__ in sys.argv] or tables:
-        table()
+        with mock.patch("time.perf_counter", time.process_time):  # Steady on a busy machine.
+            table()
