@@ -324,3 +324,18 @@ def test_many_terms_start_from_samples_unless_the_start_is_good(method):
     assert cold.history.fun[0] < 1.05 * cold.fun and cold.history.passes[0] < 1.3
     assert np.linalg.norm(gradient(problem, cold.x)) == pytest.approx(cold.stationarity, rel=1e-6)
     np.testing.assert_array_equal(minimize(problem, cold, method=method, tol=1e-5).x, cold.x)
+
+
+@pytest.mark.parametrize(("smallest", "name"), [(1, "sarah"), (1e-3, "sarah+lbfgs")])
+def test_auto_samples_many_terms_while_that_is_quick(smallest, name):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100_000, 6)) * np.geomspace(1, smallest, 6)
+    y = X @ np.geomspace(1, 1 / smallest, 6) + rng.normal(size=100_000)
+
+    def fun(x, batch):
+        errors = X[batch] @ x - y[batch]
+        return np.mean(errors**2) / 2, errors @ X[batch] / len(batch)
+
+    result = minimize(FiniteSum(fun, n=100_000, dimension=6), tol=1e-10)
+    assert result.method == name and result.passes < 60
+    np.testing.assert_allclose(result.x, np.linalg.lstsq(X, y)[0], rtol=1e-6)

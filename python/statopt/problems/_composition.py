@@ -117,6 +117,7 @@ class Composition(CallbackProblem):
     ``estimator`` is ``"full"``, ``"svrg"`` or ``"sarah"``; ``auto`` adds BFGS curvature to the
     full one. ``Result.details`` then holds the last level's ``values`` and their dual ``weights``.
     ``prox_linear`` needs the Jacobian of the whole composition, which costs a ``vjp`` an output.
+    From 100,000 terms, ``auto`` samples first, for as long as that is quick.
 
     The sampling methods take the options ``step_size``, ``batch_size``, ``epoch_length``,
     ``safeguards`` and, on a stream, ``sample_size``. The default budget is 20 million terms, but

@@ -38,8 +38,8 @@ class FiniteSum(CallbackProblem):
 
     Notes
     -----
-    ``auto`` is proximal L-BFGS on finite data and ``sarah`` on a stream. Both need smooth terms;
-    ``truncated`` and ``rda`` do not.
+    ``auto`` is proximal L-BFGS on finite data and ``sarah`` on a stream. From 100,000 terms it runs
+    ``sarah`` first, while that is quick. Both need smooth terms; ``truncated`` and ``rda`` do not.
 
     ``svrg``, ``sarah`` and ``spider`` take the options ``step_size``, ``batch_size``,
     ``epoch_length``, ``safeguards`` and, on a stream, ``sample_size``. Like ``auto``, they have a

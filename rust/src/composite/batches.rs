@@ -18,7 +18,7 @@ pub enum Estimator {
 }
 
 /// The choices that the user made; the rest adapt.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Settings {
     pub step_size: Option<f64>,
     pub safeguards: bool,
@@ -28,6 +28,14 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub const ADAPTIVE: Self = Self {
+        step_size: None,
+        safeguards: true,
+        batch_size: None,
+        epoch_length: None,
+        sample_size: None,
+    };
+
     pub fn take(run: &mut Run, task: &Task) -> Result<Self> {
         let options = &mut run.options;
         Ok(Self {

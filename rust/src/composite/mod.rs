@@ -18,6 +18,7 @@ mod prox_linear;
 mod proxboost;
 mod quadratic;
 mod quasi_newton;
+mod relay;
 mod solve;
 mod stochastic;
 mod subproblem;

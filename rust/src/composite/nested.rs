@@ -66,6 +66,15 @@ impl<'a> Nested<'a> {
         })
     }
 
+    /// At the point of the last report.
+    pub fn stationarity(&self) -> f64 {
+        self.gauge.stationarity
+    }
+
+    pub fn into_task(self) -> Task<'a> {
+        self.task
+    }
+
     fn damping(&self) -> f64 {
         self.curvature.unwrap_or(1.0) / self.caution
     }

@@ -144,9 +144,14 @@ impl<'a> QuasiNewton<'a> {
             {}
             self.task.chain.exact(&mut self.current)
         })())?;
-        let better = solved.is_ok() && self.task.objective(&self.current) < self.gauge.value;
+        let excess = solved
+            .map_or(f64::INFINITY, |()| self.task.objective(&self.current) - self.gauge.value);
+        let better = excess < 0.0;
         if !better {
-            (self.current, self.curvature) = (start, None);
+            self.current = start;
+        }
+        if excess > 0.1 * self.gauge.value.abs() {
+            self.curvature = None;
             self.memory.clear();
         }
         Ok(better)

@@ -7,6 +7,7 @@ use super::nested::Nested;
 use super::prox_linear::ProxLinear;
 use super::proxboost::ProxBoost;
 use super::quasi_newton::QuasiNewton;
+use super::relay::Relay;
 use super::stochastic::{Rule, Stochastic};
 use super::{Outer, Task};
 use crate::error::{Error, Result};
@@ -14,7 +15,7 @@ use crate::model::objective::{Level, Objective};
 use crate::model::regularizer::Regularizer;
 use crate::run::{Generator, Method, Outcome, Run};
 
-/// From this many terms on, sampling is faster than exact prox-linear steps.
+/// From this many terms on, sampling is faster than exact steps.
 const MANY_TERMS: usize = 100_000;
 
 pub fn solve_finite_sum(
@@ -34,9 +35,7 @@ pub fn solve_finite_sum(
             let mut method = ProxBoost::new(task, objective, x, run)?;
             return drive_to_latest(run, &mut method, 100.0);
         }
-        "auto" if objective.terms().is_none() => {
-            return nested("sarah", Estimator::Sarah, task, x, run);
-        }
+        "auto" => return auto("sarah", task, x, run),
         _ => return solve(task, x, run),
     };
     let mut method = Stochastic::new(task, objective, x, rule, run)?;
@@ -75,14 +74,7 @@ pub(super) fn solve(task: Task, x: &[f64], run: &mut Run) -> Result<Outcome> {
         ("spider" | "nested_spider", Outer::Identity) => {
             nested(&name, Estimator::Spider, task, x, run)
         }
-        ("auto", Outer::Identity) if task.chain.is_stream() => {
-            nested("civr", Estimator::Sarah, task, x, run)
-        }
-        ("auto", Outer::Identity) => {
-            let passes = default_passes(&task);
-            let mut method = QuasiNewton::new(task, x, run.generator())?;
-            drive_to_latest(run, &mut method, passes)
-        }
+        ("auto", Outer::Identity) => auto("civr", task, x, run),
         ("auto" | "prox_linear", _) => {
             let (plan, passes) = (ProxLinearPlan::take(run, &task)?, default_passes(&task));
             let mut method = plan.start(task, x, run.generator())?;
@@ -90,6 +82,18 @@ pub(super) fn solve(task: Task, x: &[f64], run: &mut Run) -> Result<Outcome> {
         }
         _ => Err(Error::invalid("method", "fit the problem", name)),
     }
+}
+
+/// For a smooth problem, on which SARAH goes by `name`.
+fn auto(name: &str, task: Task, x: &[f64], run: &mut Run) -> Result<Outcome> {
+    if task.chain.is_stream() {
+        return nested(name, Estimator::Sarah, task, x, run);
+    }
+    let (passes, generator) = (default_passes(&task), run.generator());
+    if task.chain.largest() >= MANY_TERMS {
+        return drive_to_latest(run, &mut Relay::new(name, task, x, generator)?, passes);
+    }
+    drive_to_latest(run, &mut QuasiNewton::new(task, x, generator)?, passes)
 }
 
 fn nested(
@@ -111,6 +115,7 @@ pub(super) struct ProxLinearPlan {
     estimator: Option<Estimator>,
     settings: Settings,
     auto: bool,
+    relay: bool,
 }
 
 impl ProxLinearPlan {
@@ -129,7 +134,12 @@ impl ProxLinearPlan {
             None => (sampled || (!auto && task.chain.largest() >= MANY_TERMS))
                 .then_some(Estimator::Sarah),
         };
-        Ok(Self { estimator, settings, auto })
+        let relay = auto
+            && chosen.is_none()
+            && settings == Settings::ADAPTIVE
+            && !sampled
+            && task.chain.largest() >= MANY_TERMS;
+        Ok(Self { estimator, settings, auto, relay })
     }
 
     pub fn start<'a>(
@@ -138,8 +148,9 @@ impl ProxLinearPlan {
         x: &[f64],
         generator: Generator,
     ) -> Result<Box<dyn Method + 'a>> {
-        let Self { estimator, settings, auto } = self;
+        let Self { estimator, settings, auto, relay } = self;
         Ok(match estimator {
+            None if relay => Box::new(Relay::new("prox_linear", task, x, generator)?),
             None => {
                 Box::new(ProxLinear::new(task, x, settings.step_size, settings.safeguards, auto)?)
             }
