@@ -1,12 +1,13 @@
 //! The choice between dual ascent and Newton's method.
 //!
-//! Ascent is the faster where the ridge is strong beside the rows' norms and a Hessian is dear.
+//! Ascent is the faster where a Hessian is dear, unless the ridge is very weak beside the rows' norms.
 //! It can still crawl, on near-duplicate rows for one, so Newton takes over as soon as it slows.
 
 use super::newton::{Newton, Plan};
 use super::sdca::{Sdca, natural_ridge};
 use super::state::State;
 use crate::error::Result;
+use crate::linalg::vector;
 use crate::run::{Limits, Method, Report, Run};
 
 enum Stage<'a> {
@@ -27,7 +28,9 @@ impl<'a> Auto<'a> {
         // How far below its natural size the ridge may be for ascent to be tried.
         let weakest = match plan.hessian_cost() {
             _ if !problem.penalty.is_ridge() || problem.penalty.l2 == 0.0 => 0.0,
-            None => 3.0,
+            // Dense columns tend to be correlated, which conjugate gradients gain from.
+            None if rows.is_dense() => 10.0,
+            None => 1e5,
             Some(cost) if cost > 4.0 && rows.stored() > 100_000 => 0.5,
             Some(_) => 0.0,
         } * problem.penalty.l2;
@@ -41,9 +44,10 @@ impl<'a> Auto<'a> {
         {
             let norms = rows.map(&state.workers, |i| rows.squared_norm(i))?;
             state.passes += 0.5;
-            if natural_ridge(problem, &norms) <= weakest {
+            if natural_ridge(problem, &norms) <= weakest && !has_stiff_columns(&mut state, &norms)?
+            {
                 let mut sdca = Sdca::with_defaults(state, run.generator());
-                (sdca.norms, sdca.impatience) = (norms, Some(10.0));
+                (sdca.norms, sdca.impatient) = (norms, true);
                 return Ok(Self {
                     stage: Stage::Ascent(Box::new(sdca), Some(plan)),
                     switched: false,
@@ -52,6 +56,18 @@ impl<'a> Auto<'a> {
         }
         Ok(Self { stage: Stage::Newton(Box::new(Newton::new(state, plan)?)), switched: false })
     }
+}
+
+/// Whether the ridge is weak only because of a few large columns, which cost Newton nothing.
+fn has_stiff_columns(state: &mut State, norms: &[f64]) -> Result<bool> {
+    if natural_ridge(state.problem, norms) <= 30.0 * state.problem.penalty.l2 {
+        return Ok(false);
+    }
+    let mut squares = state.problem.risk.column_squares(&state.workers)?;
+    state.passes += 0.5;
+    let few = 16.min(squares.len() - 1);
+    squares.select_nth_unstable_by(few, |a, b| b.total_cmp(a));
+    Ok(vector::sum(&squares[..few]) > 3.0 * vector::sum(&squares[few..]))
 }
 
 impl Method for Auto<'_> {
@@ -74,7 +90,7 @@ impl Method for Auto<'_> {
                 return sdca.step(limits);
             };
             let mut state = sdca.state.clone();
-            state.warm = true;
+            (state.warm, state.fun) = (true, f64::NAN);
             (self.stage, self.switched) =
                 (Stage::Newton(Box::new(Newton::new(state, plan)?)), true);
         }

@@ -5,18 +5,18 @@ use rand::{RngExt, SeedableRng};
 
 use super::penalty::Penalty;
 use super::problem::Problem;
-use crate::model::extract::Extract;
+
 use crate::model::loss::Loss;
 use crate::model::risk::Risk;
-use crate::model::rows::Rows;
-use crate::run::{Generator, Workers};
+use crate::model::rows::{Pattern, Rows, Values};
+use crate::run::Generator;
 
 pub const WIDTH: usize = 6;
 const COUNT: usize = 20;
 
 pub struct Fixture {
     dense: Vec<f64>,
-    sparse: Extract,
+    sparse: (Vec<u32>, Vec<u32>, Vec<f64>),
     loss: Loss,
     targets: Vec<f64>,
     intercept: bool,
@@ -54,8 +54,13 @@ pub fn fixtures() -> impl Strategy<Value = Fixture> {
             if draw() < 0.4 { size * (2.0 * draw() - 1.0) } else { 0.0 }
         };
         let dense: Vec<f64> = (0..COUNT * WIDTH).map(entry).collect();
-        let columns: Vec<usize> = (0..WIDTH).collect();
-        let sparse = Extract::new(&Rows::dense(&dense, WIDTH), &columns, &Workers::new(1)).unwrap();
+        let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
+        for row in dense.chunks(WIDTH) {
+            columns.extend((0..WIDTH as u32).filter(|&j| row[j as usize] != 0.0));
+            values.extend(row.iter().filter(|&&x| x != 0.0));
+            starts.push(columns.len() as u32);
+        }
+        let sparse = (starts, columns, values);
         let label =
             |_| if loss.classes() > 1 { (3.0 * draw()).floor() } else { (draw() - 0.5).signum() };
         let targets = (0..COUNT).map(label).collect();
@@ -72,8 +77,15 @@ pub fn fixtures() -> impl Strategy<Value = Fixture> {
 
 impl Fixture {
     pub fn problem(&self) -> Problem<'_> {
-        let risk =
-            Risk::new(self.sparse.rows(), self.loss, &self.targets, &self.weights, self.intercept);
+        let (starts, columns, values) = &self.sparse;
+        let rows = Rows::new(
+            "X",
+            (COUNT, WIDTH),
+            Values::F64(values),
+            Pattern::Narrow { starts, columns },
+        )
+        .unwrap();
+        let risk = Risk::new(rows, self.loss, &self.targets, &self.weights, self.intercept);
         Problem { risk, penalty: self.penalty.clone() }
     }
 

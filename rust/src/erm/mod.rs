@@ -11,10 +11,12 @@ mod schedule;
 pub mod sdca;
 pub mod state;
 mod stochastic;
+mod subset;
 
 use self::problem::Problem;
 use self::state::State;
 use self::stochastic::{Estimator, Stochastic};
+use self::subset::Subset;
 use crate::error::{Error, Result};
 use crate::run::{Outcome, Run};
 
@@ -25,6 +27,12 @@ const NEWTON_PASSES: f64 = 50_000.0;
 
 /// Runs the method that `run` names on a convex problem.
 pub fn minimize(problem: &Problem, x0: Option<&[f64]>, run: &mut Run) -> Result<Outcome> {
+    let copy = if matches!(run.method.as_str(), "auto" | "newton") {
+        Subset::repacked(problem, &run.workers)?
+    } else {
+        None
+    };
+    let problem = &copy.as_ref().map_or_else(|| problem.clone(), |copy| copy.problem(problem));
     let state = State::new(problem, x0, &run.workers)?;
     let (estimator, passes) = match run.method.as_str() {
         "auto" => {

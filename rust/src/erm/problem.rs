@@ -5,6 +5,8 @@ use crate::error::{Error, Result, filled};
 use crate::linalg::vector;
 use crate::model::loss::Loss;
 use crate::model::risk::{Evaluation, Risk};
+use crate::model::rows::Rows;
+use crate::model::sweep::Design;
 
 #[derive(Clone)]
 pub struct Problem<'a> {
@@ -16,6 +18,20 @@ impl Problem<'_> {
     /// The part of `x`, or of a gradient, that is not intercepts.
     pub fn coefficients<'x>(&self, x: &'x [f64]) -> &'x [f64] {
         &x[..self.risk.design.penalized()]
+    }
+
+    /// The same problem on a copy of some columns.
+    pub fn on_columns<'b>(&'b self, columns: &[usize], rows: Rows<'b>) -> Problem<'b> {
+        let risk = Risk { design: Design { rows, ..self.risk.design }, ..self.risk };
+        let places = self.places_of(columns);
+        Problem { risk, penalty: self.penalty.restricted_to(&places[..risk.design.penalized()]) }
+    }
+
+    /// Where the unknowns of [`Self::on_columns`] lie among these.
+    pub fn places_of(&self, columns: &[usize]) -> Vec<usize> {
+        let design = &self.risk.design;
+        let cells = columns.iter().flat_map(|j| j * design.classes..(j + 1) * design.classes);
+        cells.chain(design.penalized()..design.dimension()).collect()
     }
 
     pub fn objective(&self, x: &[f64], at: &Evaluation) -> f64 {

@@ -40,7 +40,7 @@ pub mod inline {
 
     /// Out of line, or the compiler shapes the loop before it to suit the sum and narrows its vectors.
     #[inline(never)]
-    fn fold(s: [f64; LANES]) -> f64 {
+    pub fn fold(s: [f64; LANES]) -> f64 {
         ((s[0] + s[4]) + (s[2] + s[6])) + ((s[1] + s[5]) + (s[3] + s[7]))
     }
 

@@ -30,8 +30,19 @@ impl Curvature {
     /// The exact Hessian at the point where the rows have these slopes.
     pub fn exact(risk: &Risk, slopes: &[f64]) -> Self {
         let mut curvature = Self::default();
-        curvature.rows.reserve(risk.count());
-        curvature.weights.reserve(risk.count());
+        if risk.design.classes == 1 {
+            // Every row is written, and only one with curvature stays.
+            let (mut rows, mut weights, mut kept) =
+                (vec![0; slopes.len()], vec![0.0; slopes.len()], 0);
+            for (i, (&slope, weight)) in slopes.iter().zip(risk.weights).enumerate() {
+                let weight = weight * risk.loss.curvature(slope);
+                (rows[kept], weights[kept]) = (i, weight);
+                kept += usize::from(weight > 0.0);
+            }
+            rows.truncate(kept);
+            weights.truncate(kept);
+            return Self { rows, weights, ..curvature };
+        }
         for (i, slopes) in slopes.chunks_exact(risk.design.classes).enumerate() {
             curvature.push(risk, i, slopes, risk.weights[i]);
         }

@@ -1,6 +1,7 @@
 //! What problems are made of: data, losses and regularisers.
 
 pub mod curvature;
+mod dense;
 pub mod extract;
 pub mod gram;
 pub mod inspect;

@@ -168,6 +168,11 @@ impl<'a> Rows<'a> {
         matches!(self.pattern, Pattern::Dense)
     }
 
+    /// The values, if they are dense and hold every column.
+    pub(super) fn dense_values(&self) -> Option<Values<'a>> {
+        (self.is_dense() && self.constant.is_none()).then_some(self.values)
+    }
+
     /// The number of stored entries.
     pub fn stored(&self) -> usize {
         self.count.checked_sub(1).map_or(0, |last| self.span(last).end)
@@ -273,9 +278,7 @@ impl<'a> Rows<'a> {
         with_row!(
             self,
             i,
-            |values| vectorized!(for (w, &x) in w.iter_mut().zip(values) {
-                change(wide(x), w);
-            }),
+            |values| change = vectorized!(update_dense(values, w, change)),
             |values, columns| for (&j, &x) in columns.iter().zip(values) {
                 // SAFETY: every column index is below the width, which is the length of `w`.
                 change(wide(x), unsafe { w.get_unchecked_mut(j.get()) });
@@ -294,7 +297,21 @@ impl<'a> Rows<'a> {
     /// `w += scale * x_i`.
     #[inline(always)]
     pub fn axpy(&self, i: usize, scale: f64, w: &mut [f64]) {
-        self.update(i, w, |x, w| *w += scale * x);
+        self.update(i, w, move |x, w| *w += scale * x);
+    }
+
+    /// Copies the entries of row `i` in `columns`. The storage must be dense.
+    pub(super) fn pick(&self, i: usize, columns: &[usize], to: &mut [f64]) {
+        let constant = self.constant.unwrap_or(0.0);
+        with_row!(
+            self,
+            i,
+            |values| for (to, &j) in to.iter_mut().zip(columns) {
+                prefetch(values.as_ptr().wrapping_add(j + 4 * values.len()));
+                *to = values.get(j).map_or(constant, |&x| wide(x));
+            },
+            |_values, _columns| ()
+        );
     }
 
     pub fn squared_norm(&self, i: usize) -> f64 {
@@ -341,10 +358,12 @@ impl<'a> Rows<'a> {
                 #[inline(always)]
                 |j, x| {
                     let w = &w[j * classes + first..][..N];
-                    (0..N).for_each(|k| sums[k] += x * w[k]);
+                    for k in 0..N {
+                        sums[k] += x * w[k];
+                    }
                 },
             );
-            (0..N).for_each(|k| z[first + k] += sums[k]);
+            inline::axpy(1.0, &sums, &mut z[first..]);
         }));
     }
 
@@ -357,11 +376,30 @@ impl<'a> Rows<'a> {
                 #[inline(always)]
                 |j, x| {
                     let w = &mut w[j * classes + first..][..N];
-                    (0..N).for_each(|k| w[k] += x * c[k]);
+                    // Through a local copy, which the compiler knows not to overlap the row.
+                    let mut sums = [0.0; N];
+                    sums.copy_from_slice(w);
+                    for k in 0..N {
+                        sums[k] += x * c[k];
+                    }
+                    w.copy_from_slice(&sums);
                 },
             );
         }));
     }
+}
+
+/// Owns `change` while it runs, so that what it captured by value stays in registers.
+#[inline(always)]
+fn update_dense<X: Copy + Into<f64>, T, F: FnMut(f64, &mut T)>(
+    values: &[X],
+    w: &mut [T],
+    mut change: F,
+) -> F {
+    for (w, &x) in w.iter_mut().zip(values) {
+        change(wide(x), w);
+    }
+    change
 }
 
 /// Covers `0..$count` with strips whose constant length `$n` lets them live in registers.

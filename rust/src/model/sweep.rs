@@ -7,7 +7,8 @@ use std::ops::Range;
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
 
-use super::rows::Rows;
+use super::dense::Dense;
+use super::rows::{Rows, Values};
 use crate::error::{Result, filled};
 use crate::linalg::vector;
 use crate::run::Workers;
@@ -29,6 +30,17 @@ pub enum Entries {
     Plain,
     Squared,
     Absolute,
+}
+
+impl Entries {
+    #[inline(always)]
+    fn of(self, x: f64) -> f64 {
+        let (size, factor) = (
+            if self == Self::Plain { x } else { x.abs() },
+            if self == Self::Squared { x.abs() } else { 1.0 },
+        );
+        size * factor
+    }
 }
 
 /// The arguments of [`Design::sweep`]. Leave out what is not needed with `..Sweep::default()`.
@@ -136,7 +148,7 @@ impl Design<'_> {
                 Some(batch) => ids.extend(&batch[reach]),
                 None => ids.extend(reach),
             }
-            let (ids, next) = ids.split_at(here.len());
+            let (reach, (ids, next)) = (&ids, ids.split_at(here.len()));
             let values = &mut values[..ids.len() * classes];
             if by_matrix {
                 self.gather(ids, |_| 1.0, &mut copy);
@@ -153,7 +165,7 @@ impl Design<'_> {
                     let x = MatRef::from_column_major_slice(x, classes, width);
                     matmul(z, Accum::Replace, x, copied, 1.0, Par::Seq);
                 }
-                (Some(x), None) => self.block_margins(ids, x, values),
+                (Some(x), None) => self.block_margins(reach, x, values),
             }
             let stores = stores.each_mut().map(|store| store.next().unwrap_or_default());
             // Compensated, so that the error of the sum does not grow with the rows.
@@ -179,14 +191,18 @@ impl Design<'_> {
         Ok(total)
     }
 
+    /// `ids` may go on beyond the rows of `z`.
     fn block_margins(&self, ids: &[usize], x: &[f64], z: &mut [f64]) {
-        if self.classes == 1 {
-            let b = x.get(self.rows.width()).copied().unwrap_or(0.0);
-            ids.iter().zip(z).for_each(|(&i, z)| *z = b + self.rows.dot(i, x));
-        } else {
-            ids.iter()
-                .zip(z.chunks_exact_mut(self.classes))
-                .for_each(|(&i, z)| self.margins(i, x, z));
+        let width = self.rows.width();
+        let b = x.get(width).copied().unwrap_or(0.0);
+        match (self.classes, self.rows.dense_values()) {
+            (1, Some(Values::F64(values))) => Dense { values, width }.margins(ids, x, b, z),
+            (1, Some(Values::F32(values))) => Dense { values, width }.margins(ids, x, b, z),
+            (1, None) => ids.iter().zip(z).for_each(|(&i, z)| *z = b + self.rows.dot(i, x)),
+            (classes, _) => ids
+                .iter()
+                .zip(z.chunks_exact_mut(classes))
+                .for_each(|(&i, z)| self.margins(i, x, z)),
         }
     }
 
@@ -204,6 +220,23 @@ impl Design<'_> {
         for (k, b) in b.iter_mut().enumerate() {
             *b += c[k..].iter().step_by(classes).sum::<f64>();
         }
+        if let (1, Some(values)) = (classes, rows.dense_values()) {
+            let width = rows.width();
+            return match (values, entries) {
+                (Values::F64(values), Entries::Plain) => {
+                    Dense { values, width }.sums(ids, next, c, |x| x, w)
+                }
+                (Values::F32(values), Entries::Plain) => {
+                    Dense { values, width }.sums(ids, next, c, |x| x, w)
+                }
+                (Values::F64(values), _) => {
+                    Dense { values, width }.sums(ids, next, c, move |x| entries.of(x), w)
+                }
+                (Values::F32(values), _) => {
+                    Dense { values, width }.sums(ids, next, c, move |x| entries.of(x), w)
+                }
+            };
+        }
         for (at, (&i, c)) in ids.iter().zip(c.chunks_exact(classes)).enumerate() {
             if let Some(&ahead) = next.get(at) {
                 rows.prefetch(ahead);
@@ -211,9 +244,9 @@ impl Design<'_> {
             match (entries, c) {
                 (_, [0.0]) => {}
                 (Entries::Plain, _) => rows.add_outer(i, c, w),
-                (Entries::Squared, &[c]) => rows.update(i, w, |x, w| *w += c * x * x),
+                (Entries::Squared, &[c]) => rows.update(i, w, move |x, w| *w += c * x * x),
                 _ => rows.for_each(i, |j, x| {
-                    let x = if entries == Entries::Squared { x * x } else { x.abs() };
+                    let x = entries.of(x);
                     w[j * classes..][..classes].iter_mut().zip(c).for_each(|(w, c)| *w += c * x);
                 }),
             }
@@ -225,14 +258,14 @@ impl Design<'_> {
         let width = self.rows.width();
         let lines = copy.chunks_exact_mut(width + usize::from(self.intercept));
         for (at, (&i, line)) in ids.iter().zip(lines).enumerate() {
-            if let Some(&ahead) = ids.get(at + 1) {
+            if let Some(&ahead) = ids.get(at + 1 + 512 / (width + 1)).filter(|_| width > 8) {
                 self.rows.prefetch(ahead);
             }
             let (scale, (line, constant)) = (scale(at), line.split_at_mut(width));
             if !self.rows.is_dense() {
                 vectorized!(line.fill(0.0));
             }
-            self.rows.update(i, line, |x, entry| *entry = scale * x);
+            self.rows.update(i, line, move |x, entry| *entry = scale * x);
             constant.fill(scale);
         }
     }

@@ -37,6 +37,7 @@ impl Columns {
     /// The unknowns that are free or most want to be, and whether none that wants to was left out.
     fn choose(&self, state: &State) -> (Vec<usize>, bool) {
         let (penalty, gradient) = (&state.problem.penalty, &state.at.gradient);
+
         let (mut chosen, mut waiting) = (Vec::new(), Vec::new());
         for (j, (&w, &g)) in state.coefficients().iter().zip(gradient).enumerate() {
             let (left, right) = penalty.subdifferential(j, w);
@@ -48,7 +49,7 @@ impl Columns {
                 waiting.push((urge, j));
             }
         }
-        let room = (2.0 as usize * chosen.len()).max(500.0 as usize);
+        let room = (2 * chosen.len()).max(500);
         let mut complete = true;
         if waiting.len() > room {
             complete = waiting.select_nth_unstable_by(room, |a, b| b.0.total_cmp(&a.0)).1.0 <= 0.0;
@@ -111,9 +112,8 @@ fn solve_directly(state: &State, columns: &[usize], damping: f64) -> Result<Vec<
     if design.intercept && design.classes > 1 {
         stiffen_shift(&mut hessian, design.penalized(), design.classes);
     }
-    let unknowns: Vec<usize> =
-        columns.iter().flat_map(|j| j * design.classes..(j + 1) * design.classes).collect();
-    quadratic::solve(&hessian, &unknowns, state)
+    let unknowns = &state.problem.places_of(columns)[..design.penalized()];
+    quadratic::solve(&hessian, unknowns, state)
 }
 
 /// The factor of the Hessian's block for the intercepts; of nothing if there are none.
@@ -141,7 +141,7 @@ impl Model for Columns {
         }
         self.fetch(state, &mut chosen)?;
         self.direct_cost = self.price(&problem.risk.design, &columns);
-        let patience = self.direct_cost.map_or(f64::INFINITY, |cost| 1.0 * cost);
+        let patience = self.direct_cost.unwrap_or(f64::INFINITY);
         let copies: Vec<_> = self.copies.iter().map(Extract::rows).collect();
         let located = chosen.iter().filter_map(|&j| {
             self.places[j / classes].map(|(copy, at)| (j, &copies[copy as usize], at as usize))
@@ -158,9 +158,9 @@ impl Model for Columns {
         };
         let progress = self.progress.unwrap_or(1.0);
         let forcing = match (complete, problem.risk.loss) {
-            (false, _) => 1e-2,
+            (false, _) => 0.05,
             (true, Loss::Squared) => (1e-2 * progress).clamp(1e-9, 1e-3),
-            (true, _) => (1.0 * progress).clamp(1e-6, 1e-2),
+            (true, _) => progress.clamp(1e-6, 1e-2),
         };
         let passes =
             descent.run(forcing, by_ridge.max(by_lasso), demand.allowance.min(patience))?;

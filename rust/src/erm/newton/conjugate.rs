@@ -41,7 +41,7 @@ impl Conjugate {
     fn curvature(&mut self, state: &mut State) -> Result<Curvature> {
         let (risk, l2) = (&state.problem.risk, state.problem.penalty.l2);
         let rows = &risk.design.rows;
-        if l2 == 0.0 || !risk.loss.has_tail() {
+        if l2 == 0.0 || !risk.loss.has_tail() || rows.count() < 1000 || self.progress == 0.0 {
             return Ok(sample::all(state, self.damping.0));
         }
         if self.norms.is_empty() {
@@ -50,8 +50,8 @@ impl Conjugate {
         }
         // The intercept has no ridge, so a row must be negligible beside the mean row too.
         let mean = state.at.value / risk.count() as f64;
-        let keep = 30.0;
-        let chance = |i: usize, own: f64| (keep * own * self.norms[i] / l2).max(0.3 * own / mean);
+
+        let chance = |i: usize, own: f64| (10.0 * own * self.norms[i] / l2).max(0.3 * own / mean);
         Ok(sample::draw(state, self.damping.0, &mut self.generator, chance))
     }
 }
@@ -219,9 +219,8 @@ impl Model for Conjugate {
         let hessian = Curvature::exact(risk, &state.at.slopes).matrix(&design, &state.workers)?;
         let ridge = |i: usize, j: usize| if i == j && j < design.penalized() { l2 } else { 0.0 };
         let gradient = state.smooth_gradient();
-        let columns = kept.iter().copied().chain(design.intercept.then_some(width));
         let mut step: Vec<f64> =
-            columns.flat_map(|j| &gradient[j * classes..][..classes]).map(|g| -g).collect();
+            state.problem.places_of(kept).iter().map(|&at| -gradient[at]).collect();
         Cholesky::new(step.len(), |i, j| hessian[(i, j)] + ridge(i, j)).solve(&mut step);
         state.newton_gap(&design, &step, Rounding::Strict).map(Some)
     }

@@ -174,7 +174,7 @@ impl<'a> Descent<'a> {
             }
             active.retain(|a| resting.binary_search(a).is_err());
             trail.push(self.steps.clone());
-            if trail.len() > DEPTH as f64 as usize {
+            if trail.len() > DEPTH {
                 self.extrapolate(&trail);
                 trail = vec![self.steps.clone()];
             }

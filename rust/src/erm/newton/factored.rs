@@ -31,6 +31,8 @@ pub struct Factored {
     hessian: Option<Hessian>,
     /// Whether the Hessian is exact at every point, as a whole one of the squared loss is.
     constant: bool,
+    /// The inverse of a sampled Hessian is too large, by about the share of unknowns among its rows.
+    shrink: f64,
     /// A row's squared norm with every column scaled alike, which is large for rare columns.
     leverage: Vec<f64>,
     damping: Damping,
@@ -57,6 +59,7 @@ impl Factored {
             generator,
             hessian,
             constant: false,
+            shrink: 1.0,
             leverage,
             damping,
             steps: 0,
@@ -96,6 +99,22 @@ impl Factored {
         }))
     }
 
+    /// Whether a new Hessian would repay itself. While the objective still falls by much, the old one
+    /// is out of date; later, slow progress means too small a sample, so that is doubled.
+    fn is_stale(&mut self, state: &State, demand: Demand) -> bool {
+        let cost = self.price.of(self.price.sample);
+        let moving = self.gain > 3e-3 * state.fun && state.problem.risk.loss != Loss::Squared;
+        // Blocks stay slow however many rows they have.
+        let patience = if self.by_class { 1.5 } else { 0.7 };
+        let slow = demand.steps_left > 1.5 * cost + 3.0
+            && if moving { self.steps > 12 && !self.by_class } else { self.age >= patience * cost };
+        if (slow || self.gain == 0.0) && !self.by_class {
+            self.steps = self.steps.min(10);
+            self.price.sample = self.count.min(2.0 * self.price.sample);
+        }
+        slow || self.gain == 0.0 || cost <= 1.0 || (moving && self.age >= 0.2 * cost)
+    }
+
     fn form(&mut self, state: &mut State, exact: bool) -> Result<Hessian> {
         let (problem, design) = (state.problem, &state.problem.risk.design);
         let (price, by_class) = match self.whole {
@@ -109,6 +128,11 @@ impl Factored {
         };
         state.passes += price.of(curvature.rows.len() as f64);
         (self.constant, self.age) = (complete && problem.risk.loss == Loss::Squared, 0.0);
+        self.shrink = if complete {
+            1.0
+        } else {
+            1.0 - (0.7 * design.rows.width() as f64 / price.sample).min(0.5)
+        };
         let factor = |matrix: &Mat<f64>, penalized: usize| {
             let ridge =
                 |i: usize, j: usize| if i == j && j < penalized { problem.penalty.l2 } else { 0.0 };
@@ -148,7 +172,9 @@ pub fn stiffen_shift(matrix: &mut Mat<f64>, first: usize, classes: usize) {
 impl Model for Factored {
     fn step(&mut self, state: &mut State, demand: Demand) -> Result<Vec<f64>> {
         let hessian = match self.hessian.take() {
-            Some(hessian) if self.constant || !demand.exact => hessian,
+            Some(hessian) if self.constant || !(demand.exact || self.is_stale(state, demand)) => {
+                hessian
+            }
             _ => self.form(state, demand.exact)?,
         };
         match self.hessian.insert(hessian) {
@@ -158,6 +184,7 @@ impl Model for Factored {
                 state,
             ),
             Hessian::Factors(factors, memory) => {
+                let shrink = self.shrink;
                 let mut step = state.smooth_gradient();
                 vector::scale(-1.0, &mut step);
                 memory.solve(&mut step, |v| {
@@ -171,6 +198,7 @@ impl Model for Factored {
                             .zip(part)
                             .for_each(|(v, solved)| *v = solved);
                     }
+                    vector::scale(shrink, v);
                     if factors.len() > 1 {
                         super::search::center(state.problem, &vec![0.0; v.len()], v);
                     }
@@ -186,22 +214,10 @@ impl Model for Factored {
 
     fn learn(&mut self, state: &State, moved: &[f64], change: &[f64], gain: f64) {
         self.damping.learn(state, gain);
-        let (rate, cost) = (gain / self.gain, self.price.of(self.price.sample));
         (self.age, self.gain) = (self.age + 1.0, gain);
         self.steps += 1;
-        if self.constant {
+        if self.constant || gain == 0.0 {
             return;
-        }
-        // The Hessian is out of date while the objective still falls by much; later, slow progress
-        // means that the sample is too small.
-        let moving = gain > 1e-3 * state.fun && state.problem.risk.loss != Loss::Squared;
-        let slow = rate > if self.by_class { 0.7 } else { 0.1 };
-        let patience = if moving { 0.3 } else { 0.7 };
-        if gain == 0.0 || cost <= 1.0 || ((moving || slow) && self.age >= patience * cost) {
-            if !moving || (rate > 0.5 && self.steps > 8) {
-                self.price.sample = self.count.min(2.0 * self.price.sample);
-            }
-            self.hessian = None;
         }
         match &mut self.hessian {
             Some(Hessian::Factors(_, memory)) => {

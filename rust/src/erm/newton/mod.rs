@@ -4,6 +4,7 @@ mod columns;
 mod conjugate;
 mod descent;
 mod factored;
+mod opening;
 mod plan;
 mod projected;
 mod quadratic;
@@ -18,7 +19,7 @@ use super::state::State;
 use crate::error::Result;
 use crate::linalg::vector;
 use crate::model::risk::Evaluation;
-use crate::run::{Halt, Limits, Method, Report};
+use crate::run::{Generator, Halt, Limits, Method, Report};
 
 /// What the loop asks of a model.
 #[derive(Clone, Copy)]
@@ -29,6 +30,8 @@ struct Demand {
     exact: bool,
     /// The passes left.
     allowance: f64,
+    /// The steps that the run would still take at its present rate.
+    steps_left: f64,
 }
 
 /// A solver of the quadratic model of the risk, plus the penalty.
@@ -60,42 +63,52 @@ pub struct Newton<'a> {
     state: State<'a>,
     model: Box<dyn Model>,
     spare: Evaluation,
-    /// The free estimate of the gap, now and one step before.
-    estimates: [f64; 2],
+    /// The free estimate of the gap.
+    estimate: f64,
     /// The fall that the last step's model predicted, the one before, and the least so far.
     decrements: [f64; 2],
     least_decrement: f64,
     least_fun: f64,
     idle: usize,
+    /// Whether a cold start may come from a smaller problem.
+    opens: bool,
     /// Steps to go before a repair may be tried again, and how many have failed.
     wait: usize,
     failures: usize,
-    started: bool,
+    /// Until the first step, what seeds the opening.
+    unopened: Option<Generator>,
 }
 
 impl<'a> Newton<'a> {
     pub fn new(state: State<'a>, plan: Plan) -> Result<Self> {
+        let generator = plan.generator();
         let (model, spare) = (plan.model(), state.problem.risk.blank()?);
         let unknown = [f64::INFINITY; 2];
         Ok(Self {
             state,
             model,
             spare,
-            estimates: unknown,
+            estimate: f64::INFINITY,
             decrements: unknown,
             least_decrement: f64::INFINITY,
             least_fun: f64::INFINITY,
             idle: 0,
+            opens: true,
             wait: 0,
             failures: 0,
-            started: false,
+            unopened: Some(generator),
         })
     }
 
     /// Evaluates the start. One that is worse than no coefficients at all is dropped: far out,
     /// most losses have no curvature to go by.
-    fn begin(&mut self) -> Result<()> {
-        self.state.evaluate()?;
+    fn begin(&mut self, mut generator: Generator, limits: Limits) -> Result<()> {
+        if !self.state.warm && self.opens {
+            opening::open(&mut self.state, &mut generator, limits)?;
+        }
+        if self.state.fun.is_nan() {
+            self.state.evaluate()?;
+        }
         if self.state.warm {
             let cold = self.state.problem.start(None)?;
             self.state.problem.risk.evaluate_value(&cold, &mut self.spare, &self.state.workers)?;
@@ -113,22 +126,38 @@ impl<'a> Newton<'a> {
     fn polish(&mut self, gap: f64, target: f64) -> Result<f64> {
         let before = self.state.fun;
         if self.model.exact_cost().is_some_and(|cost| cost <= self.state.passes + 10.0) {
-            let mut step =
-                self.model.step(&mut self.state, Demand { target, exact: true, allowance: 1.0 })?;
+            let mut step = self.model.step(
+                &mut self.state,
+                Demand { target, exact: true, allowance: 1.0, steps_left: 0.0 },
+            )?;
             search::center(self.state.problem, &self.state.x, &mut step);
             search::advance(&mut self.state, &mut self.spare, &mut step, false)?;
         }
         Ok((gap - (before - self.state.fun).max(0.0)).max(0.0))
     }
 
+    /// The factor by which the last step shrank the decrement; 1 if that is not known.
+    fn rate(&self) -> f64 {
+        let [last, earlier] = self.decrements;
+        if earlier.is_finite() { (last / earlier).min(1.0) } else { 1.0 }
+    }
+
+    /// About how many more steps the plain gap needs. Under an L1 term it falls only as the root
+    /// of the error.
+    fn steps_left(&self, target: f64) -> f64 {
+        let order = if self.state.problem.penalty.l2 == 0.0 { 0.5 } else { 1.0 };
+        let gap = if self.estimate.is_finite() { self.estimate } else { self.decrements[0] };
+        (target / gap).ln().min(0.0) / (order * self.rate().min(0.99).ln())
+    }
+
     /// Whether the objective has about arrived while the plain gap is too loose to say so soon.
     fn wants_repair(&self, target: f64) -> bool {
-        let ([now, before], [last, earlier]) = (self.estimates, self.decrements);
-        let rate = (last / earlier).min(1.0);
-        let arrived = last.is_finite() && last * rate <= target || self.idle > 0;
-        let steps_left =
-            if now < before { (target / now).ln() / (now / before).min(rate).ln() } else { 1e3 };
-        let slow = !now.is_finite() || steps_left > self.model.exact_cost().unwrap_or(0.0) + 2.0;
+        let cost = self.model.exact_cost();
+        let arrived =
+            self.decrements[0] * self.rate() <= target || self.idle > 0 || cost == Some(0.0);
+        let slow = !self.estimate.is_finite()
+            || self.idle > 0
+            || self.steps_left(target) > cost.unwrap_or(0.0) + 2.0;
         self.wait == 0 && arrived && slow
     }
 
@@ -147,7 +176,12 @@ impl<'a> Newton<'a> {
             self.failures += 1;
             self.wait = (self.failures / 3).min(3);
         }
-        let demand = Demand { target, exact, allowance: limits.max_passes - self.state.passes };
+        let demand = Demand {
+            target,
+            exact,
+            allowance: limits.max_passes - self.state.passes,
+            steps_left: self.steps_left(target),
+        };
         let spent = self.state.passes;
         let mut step = self.model.step(&mut self.state, demand)?;
         search::center(problem, &self.state.x, &mut step);
@@ -159,11 +193,8 @@ impl<'a> Newton<'a> {
                 return Ok((gap, halt));
             }
             self.failures += 1;
-            self.wait = if self.estimates[0].is_finite() {
-                (self.failures / 2).min(3)
-            } else {
-                self.idle % 2
-            };
+            self.wait =
+                if self.estimate.is_finite() { (self.failures / 2).min(3) } else { self.idle % 2 };
         }
 
         let (before, rounding) = (self.state.fun, self.state.rounding());
@@ -171,7 +202,9 @@ impl<'a> Newton<'a> {
         if search::advance(&mut self.state, &mut self.spare, &mut step, thorough)? {
             let mut change = self.state.at.gradient.clone();
             vector::axpy(-1.0, &self.spare.gradient, &mut change);
-            self.model.learn(&self.state, &step, &change, decrement.max(before - self.state.fun));
+            // A fall that rounding hides is as the model predicted.
+            let gain = (before - self.state.fun).max(decrement.min(100.0 * rounding));
+            self.model.learn(&self.state, &step, &change, gain);
         } else {
             self.model.learn(&self.state, &[], &[], 0.0);
         }
@@ -197,13 +230,12 @@ impl Method for Newton<'_> {
 
     fn step(&mut self, limits: Limits) -> Result<Report> {
         let (mut gap, mut halt) = (f64::INFINITY, None);
-        if std::mem::replace(&mut self.started, true) {
-            (gap, halt) = self.advance(limits)?;
-        } else {
-            self.begin()?;
+        match self.unopened.take() {
+            Some(generator) => self.begin(generator, limits)?,
+            None => (gap, halt) = self.advance(limits)?,
         }
         let (estimate, target) = (self.state.estimate_gap(), self.state.target(limits));
-        self.estimates = [estimate, self.estimates[0]];
+        self.estimate = estimate;
         halt = halt.or_else(|| self.state.separation());
         let ending = halt.is_some() || self.state.passes >= limits.max_passes;
         if !self.state.problem.risk.design.intercept {

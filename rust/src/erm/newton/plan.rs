@@ -51,7 +51,7 @@ impl Price {
         let row = grams as f64 * (row + 2.0) / pass;
         let order = size as f64;
         let factor = factors as f64 * order * order * (0.006 * order + 4.0) / pass;
-        let wanted = (8.0 * order / (grams as f64 / factors as f64).powf(0.25)).max(2.0 / row);
+        let wanted = (10.0 * order / (grams as f64 / factors as f64).powf(0.25)).max(1.0 / row);
         let sample = if wanted > 0.5 * count { count } else { wanted };
         (size <= LARGEST_FACTOR && factors * size * size <= 1 << 26).then_some(Self {
             row,
@@ -90,7 +90,16 @@ impl Plan {
         let (design, penalty) = (&problem.risk.design, &problem.penalty);
         let (classes, size) = (design.classes, design.dimension());
         let row = gram::row_cost(design);
-        let whole = Price::new(design, row, classes * (classes + 1) / 2, 1, size);
+        let mut whole = Price::new(design, row, classes * (classes + 1) / 2, 1, size);
+        let count = design.rows.count() as f64;
+        // One exact Hessian solves a quadratic, where a sampled one needs some ten steps.
+        if let Some(price) = whole.as_mut().filter(|price| {
+            problem.risk.loss == Loss::Squared && (count - price.sample) * price.row < 12.0
+        }) {
+            price.sample = count;
+        } else if let Some(price) = whole.as_mut().filter(|_| problem.risk.loss == Loss::Squared) {
+            price.sample = count.min(1.7 * price.sample);
+        }
         let blocks = Price::new(design, row, classes, classes, size / classes)
             .filter(|_| classes > 1 && penalty.is_ridge());
         // A millisecond is always affordable, and without a penalty little else is reliable.
@@ -106,15 +115,7 @@ impl Plan {
             _ => Solver::Iterative,
         };
         let (ridge, separable) = (penalty.is_ridge(), penalty.is_separable());
-        Self {
-            solver,
-            whole,
-            blocks,
-            count: design.rows.count() as f64,
-            ridge,
-            separable,
-            generator,
-        }
+        Self { solver, whole, blocks, count, ridge, separable, generator }
     }
 
     pub fn from_options(problem: &Problem, run: &mut Run) -> Result<Self> {
@@ -130,6 +131,10 @@ impl Plan {
             prices.for_each(|price| price.sample = plan.count.min(rows as f64));
         }
         Ok(plan)
+    }
+
+    pub(super) fn generator(&self) -> Generator {
+        self.generator.clone()
     }
 
     /// The passes that one Hessian costs, if the plan forms any.

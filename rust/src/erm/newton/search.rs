@@ -75,7 +75,15 @@ pub fn advance(
         state.fun <= ceiling && last <= -long * first && (last >= -short * first || longest == 1.0);
 
     let mut length = 1.0;
-    if !good {
+    let best = first / (first - last);
+    if problem.risk.loss == Loss::Squared
+        && longest > 1.0
+        && (0.5..1.9).contains(&best)
+        && (best - 1.0).abs() > 1e-3
+    {
+        length = best;
+        interpolate(state, spare, &origin, length);
+    } else if !good {
         // Where the objective is a parabola, or differences of margins would be mostly rounding.
         let parabola = problem.risk.loss == Loss::Squared || (-first).max(last) < 1e-9 * before;
         length = match parabola {
@@ -94,6 +102,28 @@ pub fn advance(
     swap(&mut state.at, spare);
     (state.x, state.fun) = (origin, before);
     Ok(false)
+}
+
+/// Moves `state`, now at the end of the step, to `length` along it. For the squared loss everything
+/// that a pass gives is linear in the step, so no pass is needed.
+fn interpolate(state: &mut State, start: &Evaluation, origin: &[f64], length: f64) {
+    let at = &mut state.at;
+    let ends = [&mut state.x, &mut at.gradient, &mut at.margins];
+    for (end, start) in ends.into_iter().zip([origin, &start.gradient, &start.margins]) {
+        end.iter_mut().zip(start).for_each(|(end, start)| *end += (length - 1.0) * (*end - start));
+    }
+    let weights = state.problem.risk.weights;
+    at.slopes
+        .iter_mut()
+        .zip(&start.slopes)
+        .for_each(|(end, start)| *end += (length - 1.0) * (*end - start));
+    let parts = at.slopes.chunks(4096).zip(weights.chunks(4096));
+    at.value = parts
+        .map(|(slopes, weights)| {
+            0.5 * vector::sum_pairs(slopes, weights, |r, weight| weight * r * r)
+        })
+        .sum();
+    state.fun = state.problem.objective(&state.x, at);
 }
 
 /// A length where the slope is nearly flat and the objective lower; zero if there is none.

@@ -82,8 +82,10 @@ impl Tightener {
         let (spent, stuck) = (state.passes, self.idle > 3);
         let (tight, halt) = match model.exact_cost() {
             Some(cost) if cost <= spent || (!gap.is_finite() && !last) => {
-                let mut step =
-                    model.step(state, Demand { target, exact: true, allowance: cost })?;
+                let mut step = model.step(
+                    state,
+                    Demand { target, exact: true, allowance: cost, steps_left: 0.0 },
+                )?;
                 search::center(state.problem, &state.x, &mut step);
                 let slope = search::slope(state.problem, &state.x, &step, 0.0, &state.at.gradient);
                 with_step(state, &step, -0.5 * slope, stuck)?

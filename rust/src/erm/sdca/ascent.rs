@@ -32,8 +32,7 @@ pub struct Ascent {
     uniform: bool,
     pub l1: f64,
     linear: Vec<f64>,
-    /// Scales the curvature that a step assumes: below 1 it over-relaxes, and at the number of
-    /// threads their rounds are sure to ascend.
+    /// Scales the curvature that a step assumes. At the number of threads, rounds are sure to ascend.
     pub caution: f64,
 }
 
@@ -61,12 +60,12 @@ impl Ascent {
             .min(1 + rows.stored() / (16 * rows.width()))
             .min(MOST_THREADS);
 
-        let (stride, over) = (HEADER + design.classes, 1.2);
+        let stride = HEADER + design.classes;
         let mut records = filled(Cell::default(), rows.count().saturating_mul(stride))?;
         for (i, record) in records.chunks_exact_mut(stride).enumerate() {
             let cost = risk.weights[i] * (costs[i] + constant);
             // A thread's magnified change must not overshoot the row's own margin by much.
-            let shared = cost * threads as f64 / over - risk.loss.smoothness().recip();
+            let shared = cost * threads as f64 / 1.2 - risk.loss.smoothness().recip();
             record
                 .iter()
                 .zip([risk.targets[i], risk.weights[i], cost.max(shared)])
@@ -166,8 +165,8 @@ impl Ascent {
         let (rows, threads) = (&risk.design.rows, self.threads());
         let rounds = match threads {
             1 => 1,
-            _ => (rows.stored() / (threads * (8.0 as usize * rows.width()).max(200_000)))
-                .clamp(2.0 as usize * threads, 256),
+            _ => (rows.stored() / (threads * (8 * rows.width()).max(200_000)))
+                .clamp(2 * threads, 256),
         };
         shuffle(&mut self.order, &mut self.generator);
         let Self { records, order, inverse, uniform, l1, caution, .. } = self;

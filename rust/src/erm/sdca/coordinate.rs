@@ -80,9 +80,13 @@ impl Softmax {
         for iteration in 0..40 {
             let largest =
                 u.iter().fold(f64::NEG_INFINITY, |most, &u| if u > most { u } else { most });
-            (0..size).for_each(|k| p[k] = exp_negative(u[k] - largest));
+            for k in 0..size {
+                p[k] = exp_negative(u[k] - largest);
+            }
             let scale = p.iter().sum::<f64>().recip();
-            (0..size).for_each(|k| p[k] *= scale);
+            for p in p.iter_mut() {
+                *p *= scale;
+            }
             if iteration == 0 {
                 gap = (0..size).map(|k| (p[k] - old(k)).powi(2) / (p[k] + old(k) + 1e-300)).sum();
             }
@@ -99,12 +103,16 @@ impl Softmax {
                 (rise, fall) = (rise.max(steps[k]), fall.max(-steps[k]));
             }
             if rise.max(fall) <= SHORT {
-                (0..size).for_each(|k| p[k] *= 1.0 + steps[k]);
+                for k in 0..size {
+                    p[k] *= 1.0 + steps[k];
+                }
                 break;
             }
             // The curvature grows exponentially with a rise, so a long one is cut to its logarithm.
             let length = if rise > 1.0 { (1.0 + rise.ln()) / rise } else { 1.0 };
-            (0..size).for_each(|k| u[k] += length * steps[k]);
+            for k in 0..size {
+                u[k] += length * steps[k];
+            }
         }
         z.copy_from_slice(p);
         z[class] = 0.0;

@@ -12,16 +12,15 @@ pub use self::catalyst::natural_ridge;
 use self::catalyst::{Catalyst, Pace};
 use super::certificate::Rounding;
 use super::newton::Tightener;
-use super::problem::Problem;
+
 use super::state::State;
 use crate::error::{Error, Result};
 use crate::model::extract::Extract;
-use crate::model::risk::Risk;
-use crate::model::sweep::Design;
+
 use crate::run::{Generator, Limits, Method, Report, Run};
 
 /// The most epochs between two measurements.
-const STINT: usize = 16;
+const STINT: usize = 32;
 
 struct WorkingSet {
     columns: Vec<usize>,
@@ -42,8 +41,10 @@ pub struct Sdca<'a> {
     tightener: Tightener,
     /// The estimate of the gap after each epoch so far.
     pub estimates: Vec<f64>,
-    /// Ends a stint, unmeasured, once the estimates have not fallen by this factor in five epochs.
-    pub impatience: Option<f64>,
+    /// Whether a stint ends as soon as the ascent is slow, for another method to take over.
+    pub impatient: bool,
+    /// The epochs in which the estimate should fall severalfold.
+    window: usize,
 }
 
 impl<'a> Sdca<'a> {
@@ -76,13 +77,17 @@ impl<'a> Sdca<'a> {
             catalyst: None,
             duals: None,
             estimates: Vec::new(),
-            impatience: None,
+            impatient: false,
+            window: 4,
         }
     }
 
-    /// Whether the last epochs were slower than `impatience` allows.
+    /// Whether the estimates have fallen far less of late than they should.
     pub fn is_slow(&self) -> bool {
-        matches!((self.impatience, self.estimates.as_slice()), (Some(factor), [.., old, _, _, _, new]) if new * factor > *old)
+        let (earlier, lately) =
+            self.estimates.split_at(self.estimates.len().saturating_sub(self.window));
+        let least = |estimates: &[f64]| estimates.iter().copied().fold(f64::INFINITY, f64::min);
+        self.impatient && least(lately) * 2.0 > least(earlier)
     }
 
     /// Keeps the columns that are in use or that `gradient` nearly brings into use, if that saves much.
@@ -120,16 +125,12 @@ impl<'a> Sdca<'a> {
         let whole = self.state.problem;
         let (design, workers) = (whole.risk.design, self.state.workers.clone());
         let set = self.working_set.take();
-        let rows = set.as_ref().map_or(design.rows, |set| set.extract.rows());
-        let problem = Problem {
-            risk: Risk { design: Design { rows, ..design }, ..whole.risk },
-            penalty: whole.penalty.clone(),
-        };
-        let places: Option<Vec<usize>> = set.as_ref().map(|set| {
-            let cells =
-                set.columns.iter().flat_map(|j| j * design.classes..(j + 1) * design.classes);
-            cells.chain(design.penalized()..design.dimension()).collect()
-        });
+        let problem = set.as_ref().map_or_else(
+            || whole.clone(),
+            |set| whole.on_columns(&set.columns, set.extract.rows()),
+        );
+        let (rows, places) =
+            (problem.risk.design.rows, set.as_ref().map(|set| whole.places_of(&set.columns)));
         let cost =
             (rows.stored() + rows.count()) as f64 / (design.rows.stored() + rows.count()) as f64;
 
@@ -154,6 +155,7 @@ impl<'a> Sdca<'a> {
                 )?
             }
         };
+        self.window = (2.0 + 3.0 * catalyst.time_constant(problem.penalty.l2)) as usize;
         let (mut objective, mut refreshed) = (self.state.fun, false);
         for _ in 0..STINT {
             let estimate = catalyst.epoch(&problem, &workers)?;
@@ -163,7 +165,7 @@ impl<'a> Sdca<'a> {
             self.estimates.push(estimate);
             let now = estimate * rate.powf(0.5);
             if now <= limits.tol * objective && !std::mem::replace(&mut refreshed, true) {
-                objective = catalyst.estimate_objective(&problem)?;
+                objective = catalyst.estimate_objective(&problem);
             }
             if now <= limits.tol * objective
                 || self.state.passes + 1.0 >= limits.max_passes
@@ -223,7 +225,7 @@ impl Method for Sdca<'_> {
         }
         let (mut gap, gradient) = self.state.gap_and_gradient(duals, Rounding::Strict)?;
         let mut halt = None;
-        if gap > self.state.target(limits) && self.impatience.is_none() {
+        if gap > self.state.target(limits) && !self.impatient {
             self.state.evaluate()?;
             (gap, halt) = self.tightener.review(&mut self.state, gap, before, limits)?;
             if self.shrinking && self.state.problem.penalty.l1 > 0.0 {

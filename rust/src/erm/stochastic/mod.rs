@@ -132,12 +132,13 @@ impl<'a> Stochastic<'a> {
         }
         // With far more steps than the condition number, shorter ones lose nothing and add less noise.
         let damping = penalty.l2 * (count / batch.unwrap_or(1)) as f64;
+        let held = damping.min(8.0 * smoothness);
         let step = step_size.unwrap_or(match estimator {
-            Estimator::Sgd | Estimator::Rda => 0.5 / (smoothness + 0.5 * damping),
-            Estimator::Saga => 1.0 / (1.5 * smoothness + 0.5 * damping.min(8.0 * smoothness)),
-            Estimator::Svrg => 1.0 / (1.2 * smoothness + 0.5 * damping.min(8.0 * smoothness)),
+            Estimator::Sgd | Estimator::Rda => 1.0 / (2.0 * smoothness + damping),
+            Estimator::Saga => 1.0 / (2.0 * smoothness + 0.25 * held),
+            Estimator::Svrg => 1.0 / (1.2 * smoothness + 0.5 * held),
             Estimator::Sarah | Estimator::Spider => {
-                1.0 / (2.0 * smoothness + 0.5 * damping.min(8.0 * smoothness) + 2.0 * penalty.l2)
+                1.0 / (1.8 * smoothness + 0.4 * held + 2.0 * penalty.l2)
             }
         });
         Ok(Self {
