@@ -43,7 +43,9 @@ def tune(cell: Cell) -> dict[str, Any]:
         assert reference.success, cell.name
         optimum, limit, found = cell.objective(reference.x, reference.intercept), LIMIT, {}
         for name, prepare in peers(cell).items():
-            if best := best_tolerance(cell, prepare(), optimum, limit):
+            # liblinear's dual solvers are accurate at tolerances of 1 and more.
+            overruns = 2 if limit < 1 or name in ("liblinear -s 7", "glum") else 1
+            if best := best_tolerance(cell, prepare(), optimum, limit, overruns):
                 found[name], limit = best, min(limit, 1.3 * best[0])
         cache = json.loads(CACHE.read_text()) if CACHE.exists() else {}
         cache[cell.name] = {"optimum": optimum, "peers": found}

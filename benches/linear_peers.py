@@ -176,14 +176,15 @@ def trial(cell: Cell, fit: Fit, tol: float, limit: float) -> tuple[float, float]
 
 
 def best_tolerance(
-    cell: Cell, fit: Fit, optimum: float, limit: float
+    cell: Cell, fit: Fit, optimum: float, limit: float, overruns: int
 ) -> tuple[float, float] | None:
     """The least seconds that reach ACCURACY within ``limit``, and their tolerance.
 
-    The search bisects the exponent down to a quarter of a decade.
+    The search starts at 0.01 and bisects the exponent down to a quarter of a decade. It gives up
+    after ``overruns`` fits that ran out of time.
     """
-    tight, loose, exponent, found, late = -13.0, 1.0, -3.0, None, 0
-    while loose - tight > 0.26 and late < 2:
+    tight, loose, exponent, found, late = -13.0, 1.0, -2.0, None, 0
+    while loose - tight > 0.26 and late < overruns:
         outcome = trial(cell, fit, 10**exponent, limit + 0.1)
         if outcome is None or outcome[0] > limit:
             tight, late = exponent, late + (found is None)

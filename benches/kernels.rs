@@ -1,0 +1,62 @@
+//! The kernels that the solvers spend their time in.
+
+use std::hint::black_box;
+
+use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use rand::{RngExt, SeedableRng};
+use statopt::erm::penalty::Penalty;
+use statopt::erm::problem::Problem;
+use statopt::model::curvature::Curvature;
+use statopt::model::loss::Loss;
+use statopt::model::risk::Risk;
+use statopt::model::rows::{Pattern, Rows, Values};
+use statopt::run::{Generator, Run, Workers};
+
+const COUNT: usize = 20_000;
+const EACH: usize = 80;
+const SPREAD: u32 = 500;
+
+fn linear_models(criterion: &mut Criterion) {
+    let mut generator = Generator::seed_from_u64(0);
+    let values: Vec<f64> = (0..COUNT * EACH).map(|_| generator.random_range(-0.2..0.2)).collect();
+    let column = |at: usize| (at % EACH) as u32 * SPREAD + generator.random_range(0..SPREAD);
+    let columns: Vec<u32> = (0..values.len()).map(column).collect();
+    let starts: Vec<u32> = (0..=COUNT).map(|i| (i * EACH) as u32).collect();
+    let targets: Vec<f64> = values.chunks(EACH).map(|row| row[0].signum()).collect();
+    let (weights, workers) = (vec![1.0 / COUNT as f64; COUNT], Workers::new(1));
+    let pattern = Pattern::Narrow { starts: &starts, columns: &columns };
+    let sparse =
+        Rows::new("X", (COUNT, EACH * SPREAD as usize), Values::F64(&values), pattern).unwrap();
+
+    for (name, rows) in [("sparse", sparse), ("dense", Rows::dense(&values, EACH))] {
+        let mut group = criterion.benchmark_group(name);
+        group.throughput(Throughput::Elements(values.len() as u64));
+        let risk = Risk::new(rows, Loss::Logistic, &targets, &weights, true);
+        let (x, mut at) = (vec![0.1; risk.design.dimension()], risk.blank().unwrap());
+        risk.evaluate(&x, &mut at, &workers).unwrap();
+        let curvature = Curvature::exact(&risk, &at.slopes);
+        group.bench_function("value and gradient", |b| {
+            b.iter(|| risk.evaluate(&x, &mut at, &workers))
+        });
+        group.bench_function("Hessian product", |b| {
+            b.iter(|| curvature.product(&risk.design, &x, &mut at.gradient, &workers));
+        });
+        if rows.is_dense() {
+            group
+                .bench_function("Hessian", |b| b.iter(|| curvature.matrix(&risk.design, &workers)));
+        }
+        let problem = Problem { risk, penalty: Penalty { l1: 0.0, l2: weights[0], other: None } };
+        for method in ["saga", "svrg", "sarah", "sdca"] {
+            group.bench_function(format!("ten passes of {method}"), |b| {
+                b.iter(|| {
+                    let mut run =
+                        Run { max_passes: Some(10.0), ..Run::new(method, 0.0, workers.clone()) };
+                    black_box(statopt::erm::minimize(&problem, None, &mut run).unwrap())
+                });
+            });
+        }
+    }
+}
+
+criterion_group!(kernels, linear_models);
+criterion_main!(kernels);
