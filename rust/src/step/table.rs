@@ -2,16 +2,20 @@
 
 use std::array::from_fn;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use half::{bf16, f16};
 
 use super::kernel::{BLOCK, Dtype, Kernel, Narrow, Real, Widened};
 use crate::error::{Result, require};
-use crate::run::{Workers, share};
+use crate::run::Workers;
 use crate::vectorized;
 
 /// Elements of a piece. Sums are added piece by piece, so no thread count changes their bits.
 const PIECE: usize = 32 * BLOCK;
+
+/// Pieces that a thread takes at a time.
+const CLAIM: usize = 4;
 
 /// Elements that repay waking a thread.
 const PER_THREAD: usize = 400_000;
@@ -67,23 +71,28 @@ impl Table {
     ) -> Result<[f64; S]> {
         require(self.columns() == (W, R), "arrays", "have the kernel's columns", self.width)?;
         let mut pieces = Vec::with_capacity(self.spans.len() / self.width);
-        let mut size = 0;
         for row in self.spans.chunks_exact(self.width) {
             for start in (0..row[0].length).step_by(PIECE) {
-                let length = PIECE.min(row[0].length - start);
-                pieces.push((size, Piece { row, start, length }));
-                size += length;
+                pieces.push(Piece { row, start, length: PIECE.min(row[0].length - start) });
             }
         }
-        let parts = (size / PER_THREAD).clamp(1, threads.max(1));
-        let sums = Workers::new(parts).map(0..parts, |part| {
-            let range = share(size, part, parts);
-            let [first, end] =
-                [range.start, range.end].map(|at| pieces.partition_point(|(from, _)| *from < at));
-            let own = pieces[first..end].iter();
-            Ok(own.map(|(_, piece)| piece.clone().run(kernel)).collect::<Vec<_>>())
+        let size: usize = pieces.iter().map(|piece| piece.length).sum();
+        let threads = (size / PER_THREAD).clamp(1, threads.max(1));
+        // Threads claim work as they go: one may have to share its core with torch's own, which
+        // spin for a while after the backward pass.
+        let next = AtomicUsize::new(0);
+        let sums = Workers::new(threads).map(0..threads, |_| {
+            let mut sums = Vec::new();
+            loop {
+                let first = next.fetch_add(CLAIM, Ordering::Relaxed);
+                let Some(rest) = pieces.get(first..) else { return Ok(sums) };
+                let claimed = rest.iter().take(CLAIM).cloned();
+                sums.extend((first..).zip(claimed.map(|piece| piece.run(kernel))));
+            }
         })?;
-        Ok(sums.into_iter().flatten().fold([0.0; S], add))
+        let mut sums = sums.concat();
+        sums.sort_unstable_by_key(|(at, _)| *at);
+        Ok(sums.into_iter().map(|(_, sums)| sums).fold([0.0; S], add))
     }
 }
 
