@@ -1,5 +1,6 @@
 """The cost of a step beside torch's fused SGD, and what AutoLR adds to a whole run."""
 
+import math
 import statistics
 import time
 from dataclasses import replace
@@ -39,25 +40,26 @@ def small_tensors() -> nn.Module:
 
 
 def step_seconds(model, shape, dtype, in_loop, steps):
-    """The least mean, over runs of ten steps, of the time inside ``step``. Ten steps hold one
-    measurement of the default statistic."""
+    """The time inside ``step``: the mean over a cycle of ten steps of each one's least time.
+
+    A cycle holds one measurement of the default statistic.
+    """
     inputs, sides = torch.randn(shape, dtype=dtype), {}
     for name, build in OPTIMIZERS.items():
         network = model().to(dtype)
         for x in network.parameters():
             x.grad = torch.randn_like(x)
-        sides[name] = network, build(network.parameters()), []
+        sides[name] = network, build(network.parameters()), [math.inf] * 10
     for _ in range(steps // 10):
-        for network, optimizer, totals in sides.values():
-            totals.append(0.0)
-            for _ in range(10):
+        for network, optimizer, least in sides.values():
+            for at in range(10):
                 if in_loop:
                     optimizer.zero_grad()
                     network(inputs).square().mean().backward()
                 start = time.perf_counter()
                 optimizer.step()
-                totals[-1] += time.perf_counter() - start
-    return {name: min(totals[1:]) / 10 for name, (_, _, totals) in sides.items()}
+                least[at] = min(least[at], time.perf_counter() - start)
+    return {name: statistics.mean(least) for name, (_, _, least) in sides.items()}
 
 
 def step_table():
