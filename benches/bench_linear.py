@@ -22,7 +22,7 @@ from linear_peers import best_tolerance, peers
 from timing import best_times, geometric_mean, print_header, print_row
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "statopt", "peers.json").expanduser()
-LIMIT = 20.0  # Seconds after which a peer's fit is given up.
+LIMIT = 20.0  # A peer is given up after eight times our time: at least 1 s, at most this.
 
 
 def warm_up() -> None:
@@ -39,16 +39,18 @@ def tune(cell: Cell) -> dict[str, Any]:
     """The optimum, and each peer that came within 1.3 times of the fastest before it."""
     cache = json.loads(CACHE.read_text()) if CACHE.exists() else {}
     if cell.name not in cache:
-        reference = cell.solve(tol=1e-9)
+        reference = cell.solve(tol=1e-8)
         assert reference.success, cell.name
-        optimum, limit, found = cell.objective(reference.x, reference.intercept), LIMIT, {}
+        ours = best_times({"": cell.solve}, repeats=2, patience=1)[""]
+        optimum, found = cell.objective(reference.x, reference.intercept), {}
+        limit = allowed = min(LIMIT, max(8 * ours, 1.0))
         for name, prepare in peers(cell).items():
             # liblinear's dual solvers are accurate at tolerances of 1 and more.
             overruns = 2 if limit < 1 or name in ("liblinear -s 7", "glum") else 1
             if best := best_tolerance(cell, prepare(), optimum, limit, overruns):
                 found[name], limit = best, min(limit, 1.3 * best[0])
         cache = json.loads(CACHE.read_text()) if CACHE.exists() else {}
-        cache[cell.name] = {"optimum": optimum, "peers": found}
+        cache[cell.name] = {"optimum": optimum, "peers": found, "limit": allowed}
         CACHE.parent.mkdir(parents=True, exist_ok=True)
         CACHE.write_text(json.dumps(cache, indent=1))
     return cache[cell.name]  # type: ignore[no-any-return]
@@ -82,7 +84,7 @@ def measure(cell: Cell) -> tuple[float, float, float | None]:
         ours["two"] = partial(cell.solve, n_threads=2)
     times = best_times(ours | rivals, repeats=7, patience=0.7)
     rival = min(rivals, key=times.__getitem__, default="none in time")
-    theirs, one = times.get(rival, LIMIT), times["one"]
+    theirs, one = times.get(rival) or tuned["limit"], times["one"]
     threads = one / times["two"] if "two" in times and one > 0.1 else None
     ratios = theirs / one, theirs / times["estimator"]
     print_row(cell.name, rival, 1e3 * theirs, result.method, 1e3 * one, *ratios, threads or "")

@@ -180,20 +180,25 @@ def best_tolerance(
 ) -> tuple[float, float] | None:
     """The least seconds that reach ACCURACY within ``limit``, and their tolerance.
 
-    The search starts at 0.01 and bisects the exponent down to a quarter of a decade. It gives up
-    after ``overruns`` fits that ran out of time.
+    The search starts at 0.01, and narrows the exponent to a quarter of a decade, or half for slow
+    fits. It gives up after ``overruns`` fits that ran out of time.
     """
     tight, loose, exponent, found, late = -13.0, 1.0, -2.0, None, 0
-    while loose - tight > 0.26 and late < overruns:
+    while loose - tight > (0.26 if limit < 1 else 0.51) and late < overruns:
         outcome = trial(cell, fit, 10**exponent, limit + 0.1)
         if outcome is None or outcome[0] > limit:
-            tight, late = exponent, late + (found is None)
+            tight, late, error = exponent, late + (found is None), 0.0
         elif (error := outcome[1] / optimum - 1) <= ACCURACY:
-            assert error > -1e-8, f"{cell.name}: a peer went below the certified optimum"
+            assert error > -2e-8, f"{cell.name}: a peer went below the certified optimum"
             tight, found = exponent, min(found or (np.inf, 0.0), (outcome[0], 10**exponent))
         elif found is None and outcome[0] > (0.9 if error < 100 * ACCURACY else 0.6) * limit:
             return None
         else:
             loose = exponent
-        exponent = max((tight + loose) / 2, loose - 2)
+        # The error goes about as the square of most tolerances.
+        guess = exponent + np.log10(ACCURACY / error) / 2 if error > 0 else np.inf
+        inside = loose - 0.25 > guess > tight + 0.25
+        exponent = (
+            float(guess) if inside else max((tight + loose) / 2, loose - 0.5 - (error > 1e-5))
+        )
     return found
