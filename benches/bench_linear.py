@@ -22,7 +22,7 @@ from linear_peers import best_tolerance, peers
 from timing import best_times, geometric_mean, print_header, print_row
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "statopt", "peers.json").expanduser()
-LIMIT = 20.0  # A peer is given up after eight times our time: at least 1 s, at most this.
+LIMIT = 20.0  # A peer is given up after five times our time: at least 1 s, at most this.
 
 
 def warm_up() -> None:
@@ -43,7 +43,7 @@ def tune(cell: Cell) -> dict[str, Any]:
         assert reference.success, cell.name
         ours = best_times({"": cell.solve}, repeats=2, patience=1)[""]
         optimum, found = cell.objective(reference.x, reference.intercept), {}
-        limit = allowed = min(LIMIT, max(8 * ours, 1.0))
+        limit = allowed = min(LIMIT, max(5 * ours, 1.0))
         for name, prepare in peers(cell).items():
             # liblinear's dual solvers are accurate at tolerances of 1 and more.
             overruns = 2 if limit < 1 or name in ("liblinear -s 7", "glum") else 1

@@ -19,6 +19,7 @@ from linear_cells import ACCURACY, Cell
 
 Fit = Callable[[float], tuple[Any, Any]]
 MANY = 100_000
+_converted: dict[Any, Any] = {}
 
 
 def _estimator(cell: Cell, make: Callable[..., Any], columns: bool = False, **keywords: Any) -> Fit:
@@ -62,7 +63,12 @@ def _liblinear(cell: Cell, solver: int) -> Fit:
     # The dual solvers must penalise the intercept; a large constant column makes that slight.
     dual = solver in (7, 12)
     bias = -1 if not cell.intercept else 3 if dual else 1
-    problem = liblinear.problem(cell.y, sp.csr_matrix(cell.X), bias)
+    if _converted.get("X") is not cell.X:  # Converting takes longer than most fits.
+        _converted.clear()
+        _converted["X"] = cell.X
+    if bias not in _converted:
+        _converted[bias] = liblinear.problem(cell.y, sp.csr_matrix(cell.X), bias)
+    problem = _converted[bias]
     C = 1 / float(len(cell.y) * (cell.l1 or cell.l2)) / (2 if cell.loss == "squared" else 1)
     flags = f"-q -s {solver} -c {C!r} -p 0 -B {bias}{' -R' * (cell.intercept and not dual)}"
 
