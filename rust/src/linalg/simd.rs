@@ -22,11 +22,18 @@ pub fn arch() -> Arch {
 #[macro_export]
 macro_rules! vectorized {
     ($body:expr) => {
-        $crate::linalg::simd::arch().dispatch(
+        $crate::linalg::simd::arch().dispatch($crate::linalg::simd::once(
             #[inline(always)]
             || $body,
-        )
+        ))
     };
+}
+
+/// Makes a closure `FnOnce`. Any other kind is called through a shim that may stay out of line,
+/// where it is compiled for the baseline instructions only.
+#[inline(always)]
+pub fn once<R, F: FnOnce() -> R>(closure: F) -> F {
+    closure
 }
 
 /// Asks for the cache line at `address`, which need not be valid.
