@@ -84,7 +84,7 @@ def measure(cell: Cell) -> tuple[float, float, float | None]:
         ours["two"] = partial(cell.solve, n_threads=2)
     times = best_times(ours | rivals, repeats=7, patience=0.7)
     rival = min(rivals, key=times.__getitem__, default="none in time")
-    theirs, one = times.get(rival) or tuned["limit"], times["one"]
+    theirs, one = times.get(rival) or min(tuned["limit"], 5 * times["one"]), times["one"]
     threads = one / times["two"] if "two" in times and one > 0.1 else None
     ratios = theirs / one, theirs / times["estimator"]
     print_row(cell.name, rival, 1e3 * theirs, result.method, 1e3 * one, *ratios, threads or "")

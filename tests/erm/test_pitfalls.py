@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 import corpora
 import statopt
-from reference import LOSSES, Case, plain_case
+from reference import LOSSES, Case, labelled, plain_case
 from statopt import minimize
 from statopt.problems import ERM
 
@@ -189,3 +189,33 @@ def test_auto_leaves_ascent_when_it_slows():
     y = np.r_[y, y[:20], -y[:20]]
     result = minimize(ERM(X, y, loss="squared", l2=1 / len(y)))
     assert result.success and result.method == "sdca+newton" and result.passes < 100
+
+
+def test_an_l1_term_that_zeroes_everything():
+    X, y = corpora.rcv1_shaped(40_000, 3000)
+    for intercept in (False, True):
+        result = minimize(ERM(X, y, loss="squared", l1=0.1, fit_intercept=intercept))
+        assert result.success and not result.x.any()
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_few_rows_of_many_unscaled_columns(loss, intercept, sparse):
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(rng.normal(3, 2, 3000), 0.5, (60, 3000))
+    case = Case(X, labelled(X, loss, rng), loss, l2=1 / 60, fit_intercept=intercept, sparse=sparse)
+    result = minimize(case.problem())
+    assert result.success and result.passes < 3000
+    # The optimum lies in the span of the rows, where the problem is small.
+    small = minimize(case.but(X=X @ np.linalg.qr(X.T)[0], sparse=False).problem(), tol=1e-9)
+    assert result.fun == pytest.approx(small.fun, rel=1e-6)
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber"])
+def test_a_weak_l1_term_on_wide_data(loss):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50, 500))
+    y = 2e5 + 3e4 * (X[:, :10].sum(1) + rng.normal(size=50))
+    result = minimize(ERM(X, y, loss=loss, l1=0.01, fit_intercept=True))
+    assert result.success and np.count_nonzero(result.x) <= 50

@@ -36,10 +36,7 @@ impl<'a> Auto<'a> {
         } * problem.penalty.l2;
 
         // A few rows tell whether the norms are worth a pass.
-        let (count, probes) = (rows.count(), rows.count().min(64));
-        let probed =
-            (0..probes).map(|probe| rows.squared_norm(probe * count / probes)).sum::<f64>()
-                / probes as f64;
+        let (count, probed) = (rows.count(), rows.typical_squared_norm());
         if weakest > 0.0 && problem.risk.loss.smoothness() * probed <= 2.0 * weakest * count as f64
         {
             let norms = rows.map(&state.workers, |i| rows.squared_norm(i))?;

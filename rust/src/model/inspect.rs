@@ -87,6 +87,13 @@ impl Rows<'_> {
         found as f64 / probes as f64
     }
 
+    /// The mean squared norm of at most 64 rows, evenly spread.
+    pub fn typical_squared_norm(&self) -> f64 {
+        let probes = self.count().min(64);
+        (0..probes).map(|probe| self.squared_norm(probe * self.count() / probes)).sum::<f64>()
+            / probes as f64
+    }
+
     fn first_bad_value(&self, name: &str, rows: Range<usize>) -> Error {
         let mut found = None;
         for i in rows {

@@ -301,7 +301,7 @@ impl<'a> Rows<'a> {
     }
 
     /// Copies the entries of row `i` in `columns`. The storage must be dense.
-    pub(super) fn pick(&self, i: usize, columns: &[usize], to: &mut [f64]) {
+    pub fn pick(&self, i: usize, columns: &[usize], to: &mut [f64]) {
         let constant = self.constant.unwrap_or(0.0);
         with_row!(
             self,

@@ -8,7 +8,7 @@ use super::descent::Descent;
 use super::factored::stiffen_shift;
 use super::plan::Price;
 use super::sample::{self, Damping};
-use super::{Demand, Model, quadratic};
+use super::{Demand, Lesson, Model, quadratic};
 use crate::erm::state::State;
 use crate::error::{Result, filled};
 use crate::linalg::cholesky::Cholesky;
@@ -49,7 +49,8 @@ impl Columns {
                 waiting.push((urge, j));
             }
         }
-        let room = (2 * chosen.len()).max(500);
+        // An optimum seldom has more free unknowns than there are margins.
+        let room = (2 * chosen.len()).max(500).min(10 + state.at.slopes.len() / 2);
         let mut complete = true;
         if waiting.len() > room {
             complete = waiting.select_nth_unstable_by(room, |a, b| b.0.total_cmp(&a.0)).1.0 <= 0.0;
@@ -134,6 +135,7 @@ impl Model for Columns {
         let mut columns: Vec<usize> = chosen.iter().map(|j| j / classes).collect();
         columns.dedup();
         if (self.direct || demand.exact)
+            && !columns.is_empty()
             && let Some(cost) = self.price(&problem.risk.design, &columns)
         {
             state.passes += cost;
@@ -174,8 +176,8 @@ impl Model for Columns {
         self.direct_cost
     }
 
-    fn learn(&mut self, state: &State, _moved: &[f64], _change: &[f64], gain: f64) {
-        self.damping.learn(state, gain);
-        self.progress = Some(gain / state.fun);
+    fn learn(&mut self, state: &State, lesson: &Lesson) {
+        self.damping.learn(lesson.length);
+        self.progress = Some(lesson.gain / state.fun);
     }
 }

@@ -1,7 +1,10 @@
 //! The model for many unknowns and a ridge: conjugate gradients on products with the Hessian.
 
+use faer::Mat;
+
+use super::kernel::{self, Inverse};
 use super::sample::{self, Damping};
-use super::{Demand, Model};
+use super::{Demand, Lesson, Model};
 use crate::erm::certificate::{Repair, Rounding};
 use crate::erm::state::State;
 use crate::error::{Result, filled};
@@ -23,6 +26,9 @@ pub struct Conjugate {
     progress: f64,
     /// The columns far stiffer than the rest, which keep the plain gap loose.
     stiff: Option<(Vec<usize>, Extract)>,
+    /// The products of the rows, once the diagonal has cost as much as they do.
+    products: Option<Mat<f64>>,
+    spent: f64,
 }
 
 impl Conjugate {
@@ -34,6 +40,8 @@ impl Conjugate {
             iteration: 0,
             progress: 1.0,
             stiff: None,
+            products: None,
+            spent: 0.0,
         }
     }
 
@@ -41,7 +49,12 @@ impl Conjugate {
     fn curvature(&mut self, state: &mut State) -> Result<Curvature> {
         let (risk, l2) = (&state.problem.risk, state.problem.penalty.l2);
         let rows = &risk.design.rows;
-        if l2 == 0.0 || !risk.loss.has_tail() || rows.count() < 1000 || self.progress == 0.0 {
+        if l2 == 0.0
+            || !risk.loss.has_tail()
+            || rows.count() < 1000
+            || self.progress == 0.0
+            || self.products.is_some()
+        {
             return Ok(sample::all(state, self.damping.0));
         }
         if self.norms.is_empty() {
@@ -56,15 +69,20 @@ impl Conjugate {
     }
 }
 
+enum Preconditioner {
+    Diagonal(Diagonal),
+    Rows(Inverse),
+}
+
 /// A diagonal matrix in coordinates where each column has zero mean under the curvature.
-struct Preconditioner {
+struct Diagonal {
     inverse: Vec<f64>,
     /// Empty without an intercept.
     means: Vec<f64>,
     classes: usize,
 }
 
-impl Preconditioner {
+impl Diagonal {
     fn new(state: &mut State, curvature: &Curvature) -> Result<Self> {
         let (design, l2) = (&state.problem.risk.design, state.problem.penalty.l2);
         let (penalized, classes) = (design.penalized(), design.classes);
@@ -131,14 +149,33 @@ impl Model for Conjugate {
     fn step(&mut self, state: &mut State, demand: Demand) -> Result<Vec<f64>> {
         let problem = state.problem;
         let (design, l2) = (&problem.risk.design, problem.penalty.l2);
+        let (price, begun) = (kernel::price(design).unwrap_or(f64::INFINITY), state.passes);
+        if self.products.is_none() && price <= self.spent + 25.0 {
+            self.products = Some(kernel::products(design, &state.workers)?);
+            state.passes += price;
+        }
         let curvature = self.curvature(state)?;
-        let preconditioner = Preconditioner::new(state, &curvature)?;
+        let preconditioner = match &self.products {
+            Some(products) => Preconditioner::Rows(Inverse::new(state, products, &curvature)?),
+            None => Preconditioner::Diagonal(Diagonal::new(state, &curvature)?),
+        };
+        let precondition =
+            |state: &mut State, residual: &[f64], out: &mut [f64]| match &preconditioner {
+                Preconditioner::Rows(inverse) => {
+                    state.passes += 2.0 * share(design, &curvature);
+                    inverse.apply(state, &curvature.rows, residual, out)
+                }
+                Preconditioner::Diagonal(diagonal) => {
+                    diagonal.apply(residual, out);
+                    Ok(())
+                }
+            };
         let mut residual = state.smooth_gradient();
         vector::scale(-1.0, &mut residual);
         let size = residual.len();
         let (mut step, mut solved, mut image) =
             (filled(0.0, size)?, filled(0.0, size)?, filled(0.0, size)?);
-        preconditioner.apply(&residual, &mut solved);
+        precondition(state, &residual, &mut solved)?;
         let (mut direction, mut energy) = (solved.clone(), vector::dot(&residual, &solved));
         let first_energy = energy;
 
@@ -152,7 +189,8 @@ impl Model for Conjugate {
             ),
         };
         let mut gain = 0.0;
-        let deadline = state.passes + demand.allowance;
+        let deadline = state.passes
+            + demand.allowance.min(if self.products.is_none() { price } else { 200.0 });
         for count in 1..=most {
             curvature.product(design, &direction, &mut image, &state.workers)?;
             vector::axpy(l2, problem.coefficients(&direction), &mut image);
@@ -165,7 +203,7 @@ impl Model for Conjugate {
             vector::axpy(length, &direction, &mut step);
             vector::axpy(-length, &image, &mut residual);
             gain += 0.5 * length * energy;
-            preconditioner.apply(&residual, &mut solved);
+            precondition(state, &residual, &mut solved)?;
             let next = vector::dot(&residual, &solved);
 
             let coefficients = problem.coefficients(&residual);
@@ -186,12 +224,13 @@ impl Model for Conjugate {
                 .for_each(|(direction, solved)| *direction = solved + keep * *direction);
             energy = next;
         }
+        self.spent += state.passes - begun;
         Ok(step)
     }
 
-    fn learn(&mut self, state: &State, _moved: &[f64], _change: &[f64], gain: f64) {
-        self.damping.learn(state, gain);
-        self.progress = gain / state.fun;
+    fn learn(&mut self, state: &State, lesson: &Lesson) {
+        self.damping.learn(lesson.length);
+        self.progress = lesson.gain / state.fun;
     }
 
     /// An exact Newton step in the intercept and the stiff columns alone.

@@ -5,7 +5,7 @@ use faer::Mat;
 
 use super::plan::Price;
 use super::sample::{self, Damping};
-use super::{Demand, Model, quadratic};
+use super::{Demand, Lesson, Model, quadratic};
 use crate::descent::lbfgs::Lbfgs;
 use crate::erm::state::State;
 use crate::error::Result;
@@ -212,8 +212,9 @@ impl Model for Factored {
         self.whole.map(|price| if self.constant { 0.0 } else { price.of(self.count) })
     }
 
-    fn learn(&mut self, state: &State, moved: &[f64], change: &[f64], gain: f64) {
-        self.damping.learn(state, gain);
+    fn learn(&mut self, state: &State, lesson: &Lesson) {
+        let Lesson { moved, change, gain, .. } = *lesson;
+        self.damping.learn(lesson.length);
         (self.age, self.gain) = (self.age + 1.0, gain);
         self.steps += 1;
         if self.constant || gain == 0.0 {

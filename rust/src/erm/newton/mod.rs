@@ -4,6 +4,7 @@ mod columns;
 mod conjugate;
 mod descent;
 mod factored;
+mod kernel;
 mod opening;
 mod plan;
 mod projected;
@@ -34,6 +35,17 @@ struct Demand {
     steps_left: f64,
 }
 
+/// What came of a step; empty if it failed.
+#[derive(Clone, Copy, Default)]
+struct Lesson<'a> {
+    /// The part of the step that was taken, the move that made, and the change of the risk's gradient.
+    length: f64,
+    moved: &'a [f64],
+    change: &'a [f64],
+    /// The fall of the objective.
+    gain: f64,
+}
+
 /// A solver of the quadratic model of the risk, plus the penalty.
 trait Model {
     /// The move to the model's minimum, or towards it.
@@ -44,8 +56,7 @@ trait Model {
         None
     }
 
-    /// Tells of the move made, the change of the risk's gradient, and the objective's fall.
-    fn learn(&mut self, _state: &State, _moved: &[f64], _change: &[f64], _gain: f64) {}
+    fn learn(&mut self, state: &State, lesson: &Lesson);
 
     /// A gap that may be tighter than the plain one, for a few passes at most.
     fn cheap_repair(&mut self, _state: &mut State) -> Result<Option<Repair>> {
@@ -153,8 +164,9 @@ impl<'a> Newton<'a> {
     /// Whether the objective has about arrived while the plain gap is too loose to say so soon.
     fn wants_repair(&self, target: f64) -> bool {
         let cost = self.model.exact_cost();
-        let arrived =
-            self.decrements[0] * self.rate() <= target || self.idle > 0 || cost == Some(0.0);
+        let arrived = self.decrements[0] * self.rate().max(1e-4) <= target
+            || self.idle > 0
+            || cost == Some(0.0);
         let slow = !self.estimate.is_finite()
             || self.idle > 0
             || self.steps_left(target) > cost.unwrap_or(0.0) + 2.0;
@@ -199,14 +211,15 @@ impl<'a> Newton<'a> {
 
         let (before, rounding) = (self.state.fun, self.state.rounding());
         let thorough = self.state.passes - spent >= 2.0;
-        if search::advance(&mut self.state, &mut self.spare, &mut step, thorough)? {
+        let length = search::advance(&mut self.state, &mut self.spare, &mut step, thorough)?;
+        if length > 0.0 {
             let mut change = self.state.at.gradient.clone();
             vector::axpy(-1.0, &self.spare.gradient, &mut change);
             // A fall that rounding hides is as the model predicted.
             let gain = (before - self.state.fun).max(decrement.min(100.0 * rounding));
-            self.model.learn(&self.state, &step, &change, gain);
+            self.model.learn(&self.state, &Lesson { length, moved: &step, change: &change, gain });
         } else {
-            self.model.learn(&self.state, &[], &[], 0.0);
+            self.model.learn(&self.state, &Lesson::default());
         }
         let closer = decrement > 0.0 && decrement < 0.5 * self.least_decrement;
         self.least_fun = self.least_fun.min(before);

@@ -21,7 +21,7 @@ const SMALLEST: usize = 100_000;
 /// belongs to the point.
 pub fn open(state: &mut State, generator: &mut Generator, limits: Limits) -> Result<()> {
     let (problem, rows) = (state.problem, &state.problem.risk.design.rows);
-    if rows.stored() < SMALLEST || limits.max_passes < 10.0 {
+    if limits.max_passes < 10.0 || ease_in(state, generator)? || rows.stored() < SMALLEST {
         return Ok(());
     }
     let lasso = problem.penalty.l1 > 0.0 && problem.penalty.other.is_none();
@@ -51,6 +51,33 @@ pub fn open(state: &mut State, generator: &mut Generator, limits: Limits) -> Res
         solve_on_columns(state, most / problem.risk.design.classes, generator, limits)?;
     }
     Ok(())
+}
+
+/// With about as many columns as rows and a very weak penalty, Newton changes which columns or rows
+/// are active only a few at a time. A path from stronger penalties gets there far sooner. Returns
+/// whether one was followed.
+fn ease_in(state: &mut State, generator: &mut Generator) -> Result<bool> {
+    let (problem, rows) = (state.problem, &state.problem.risk.design.rows);
+    let (mut stronger, l1, l2) = (problem.clone(), problem.penalty.l1, problem.penalty.l2);
+    let kinked = matches!(problem.risk.loss, Loss::SquaredHinge | Loss::Huber { .. });
+    let (mut factor, pace) = if l1 > 0.0 && rows.count() <= 2 * rows.width() {
+        state.evaluate()?;
+        (vector::max_abs(problem.coefficients(&state.at.gradient)) / l1, 3.0)
+    } else if l2 > 0.0 && kinked && rows.count() <= 10 * rows.width() {
+        (0.1 * rows.typical_squared_norm() / (l2 * rows.count() as f64), 10.0)
+    } else {
+        return Ok(false);
+    };
+    if !(300.0..1e20).contains(&factor) {
+        return Ok(false);
+    }
+    while factor > 1.5 * pace {
+        factor /= pace;
+        (stronger.penalty.l1, stronger.penalty.l2) = (factor * l1, factor * l2);
+        let start = state.x.clone();
+        state.x = solve(state, &stronger, Some(&start), generator, 0.0)?;
+    }
+    Ok(true)
 }
 
 /// Solves the problem on the columns that are in use or want to be, the `most` with the best claim,
@@ -131,7 +158,7 @@ fn solve(
     let plan = Plan::new(smaller, Generator::from_rng(generator));
     let mut newton = Newton::new(State::new(smaller, x0, &state.workers)?, plan)?;
     newton.opens = tol > 0.0;
-    let (limits, mut before) = (Limits { tol: tol.max(1e-12), max_passes: 150.0 }, f64::INFINITY);
+    let (limits, mut before) = (Limits { tol: tol.max(1e-12), max_passes: 1000.0 }, f64::INFINITY);
     loop {
         let report = newton.step(limits)?;
         let enough = if tol > 0.0 {

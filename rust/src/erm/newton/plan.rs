@@ -13,7 +13,7 @@ use crate::model::sweep::Design;
 use crate::run::{Generator, Run};
 
 /// The most unknowns in one factor: it must not hold up Ctrl-C.
-const LARGEST_FACTOR: usize = 2500;
+pub(super) const LARGEST_FACTOR: usize = 2500;
 
 /// A Hessian is formed if that and its factor cost at most this many passes.
 const AFFORDABLE: f64 = 60.0;

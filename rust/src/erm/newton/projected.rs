@@ -2,7 +2,7 @@
 
 use super::plan::{Price, pass_cost};
 use super::sample::{self, Damping};
-use super::{Demand, Model};
+use super::{Demand, Lesson, Model};
 use crate::erm::state::State;
 use crate::error::Result;
 use crate::linalg::cholesky::Cholesky;
@@ -99,8 +99,8 @@ impl Model for Projected {
         self.price.map(|_| 0.0)
     }
 
-    fn learn(&mut self, state: &State, _moved: &[f64], _change: &[f64], gain: f64) {
-        self.damping.learn(state, gain);
+    fn learn(&mut self, _state: &State, lesson: &Lesson) {
+        self.damping.learn(lesson.length);
     }
 }
 

@@ -61,7 +61,7 @@ pub fn solve(hessian: &Mat<f64>, unknowns: &[usize], state: &State) -> Result<Ve
                 break;
             }
         }
-        total += model.settle_face(&state.workers)?;
+        total += model.settle_face(state.at.slopes.len(), &state.workers)?;
     }
 
     let mut step = model.step;
@@ -122,12 +122,18 @@ impl Quadratic<'_> {
 
     /// Minimises over the free unknowns. One that meets a kink or a bound on the way stays there,
     /// and the direction of the rest is corrected without a new factor.
-    fn settle_face(&mut self, workers: &Workers) -> Result<f64> {
+    ///
+    /// A face of more unknowns than the Hessian's `rank` gets a little ridge, or the corrections
+    /// would lose every digit.
+    fn settle_face(&mut self, rank: usize, workers: &Workers) -> Result<f64> {
         let free: Vec<usize> = (0..self.step.len()).filter(|&j| self.is_free(j)).collect();
         let entry = |a: usize, b: usize| {
             self.hessian[(free[a], free[b])] + if a == b { self.penalty.l2 } else { 0.0 }
         };
-        let factor = Cholesky::new(free.len(), entry);
+        let firmness = if free.len() >= rank { 1e-9 } else { 0.0 };
+        let factor = Cholesky::new(free.len(), |a, b| {
+            entry(a, b) * if a == b { 1.0 + firmness } else { 1.0 }
+        });
         let point = |step: &[f64], j: usize| self.origin[j] + step[j];
         let pull = |&j: &usize| -self.penalty.violation(j, point(&self.step, j), self.gradient[j]);
         let pulls: Vec<f64> = free.iter().map(pull).collect();

@@ -63,7 +63,7 @@ pub fn outlier_curvature(state: &State, i: usize, damping: f64) -> f64 {
     }
 }
 
-/// The `damping` of [`draw`]: 1 at first, and less as the objective settles.
+/// The `damping` of [`draw`]: 1 at first, and then as little as whole steps allow.
 #[derive(Clone, Copy)]
 pub struct Damping(pub f64);
 
@@ -79,11 +79,9 @@ impl Damping {
         if exact { 1e-9 } else { self.0 }
     }
 
-    pub fn learn(&mut self, state: &State, gain: f64) {
-        self.0 = if gain > 0.0 {
-            (gain / state.fun).sqrt().clamp(1e-3 * self.0, 0.5 * self.0).max(1e-8)
-        } else {
-            1.0
-        };
+    /// As in Levenberg and Marquardt's method: less after a whole step, more after a short one.
+    pub fn learn(&mut self, length: f64) {
+        self.0 = if length > 0.7 { 0.2 * self.0 } else { self.0 * (0.7 / length).min(10.0) }
+            .clamp(1e-8, 1.0);
     }
 }

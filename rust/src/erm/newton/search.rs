@@ -44,18 +44,18 @@ pub fn slope(problem: &Problem, x: &[f64], step: &[f64], length: f64, gradient: 
 }
 
 /// Moves `state` along `step`, scales `step` to the move made, and leaves the old evaluation in
-/// `spare`. Returns false, with `state` as it was, if the objective cannot be lowered.
+/// `spare`. Returns the length: zero, with `state` as it was, if the objective cannot be lowered.
 /// A `thorough` search spends a pass to improve on a whole step that is merely good.
 pub fn advance(
     state: &mut State,
     spare: &mut Evaluation,
     step: &mut [f64],
     thorough: bool,
-) -> Result<bool> {
+) -> Result<f64> {
     let problem = state.problem;
     let first = slope(problem, &state.x, step, 0.0, &state.at.gradient);
     if !(first < 0.0 && first.is_finite()) {
-        return Ok(false);
+        return Ok(0.0);
     }
     let (origin, before, ceiling) = (state.x.clone(), state.fun, state.fun + state.rounding());
     let visit = |state: &mut State, length: f64| {
@@ -97,11 +97,11 @@ pub fn advance(
     }
     if length > 0.0 && state.fun <= ceiling {
         vector::scale(length, step);
-        return Ok(true);
+        return Ok(length);
     }
     swap(&mut state.at, spare);
     (state.x, state.fun) = (origin, before);
-    Ok(false)
+    Ok(0.0)
 }
 
 /// Moves `state`, now at the end of the step, to `length` along it. For the squared loss everything
