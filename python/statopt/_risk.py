@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _checks
 from ._arrays import Floats, as_array, as_floats, check_shape
 from ._matrix import Matrix, as_matrix
 
@@ -28,6 +27,11 @@ class Risk:
     fit_intercept: bool
 
     @property
+    def outline(self) -> "Risk":
+        """A risk with the same loss, classes and unknowns, which sharded data have too."""
+        return self
+
+    @property
     def n_outputs(self) -> int:
         """The number of margins in a row."""
         return len(self.classes) if self.loss == "multinomial" and self.classes is not None else 1
@@ -40,11 +44,9 @@ class Risk:
 
 
 def as_risk(
-    X: Any, y: Any, *, loss: str, sample_weight: Any, fit_intercept: bool, delta: float = 1.0
+    X: Any, y: Any, *, loss: str, sample_weight: Any, fit_intercept: bool, delta: float
 ) -> Risk:
-    loss = _checks.choice("loss", loss, LOSSES)
-    delta = _checks.positive("delta", delta)
-    fit_intercept = _checks.flag("fit_intercept", fit_intercept)
+    """The scalar arguments are checked already."""
     matrix = as_matrix("X", X)
     count = matrix.shape[0]
     weights = as_weights(sample_weight, count)
@@ -55,16 +57,24 @@ def as_risk(
     if loss in REGRESSION:
         return Risk(matrix, loss, delta, as_bounded("y", labels), weights, None, fit_intercept)
     classes, targets = encode_labels(labels)
-    if len(classes) < 2 or (len(classes) > 2 and loss != "multinomial"):
-        wanted = "at least two" if loss == "multinomial" else "two"
-        raise ValueError(f"y must hold {wanted} classes for the {loss} loss; got {len(classes)}")
+    require_classes(classes, loss, count)
     if sample_weight is not None:
         require_two_weighted_classes(targets, weights)
     if loss != "multinomial":
         targets = 2 * targets - 1
-    elif classes.dtype.kind == "f" and 2 * len(classes) > count > 20 and (classes % 1).any():
-        raise ValueError(f"y must hold class labels; got {len(classes)} continuous values")
     return Risk(matrix, loss, delta, targets, weights, classes, fit_intercept)
+
+
+def require_classes(classes: NDArray[Any], loss: str, count: int) -> None:
+    if len(classes) < 2 or (len(classes) > 2 and loss != "multinomial"):
+        wanted = "at least two" if loss == "multinomial" else "two"
+        raise ValueError(f"y must hold {wanted} classes for the {loss} loss; got {len(classes)}")
+    refuse_continuous(classes, count)
+
+
+def refuse_continuous(classes: NDArray[Any], count: int) -> None:
+    if classes.dtype.kind == "f" and 2 * len(classes) > count > 20 and (classes % 1).any():
+        raise ValueError(f"y must hold class labels; got {len(classes)} continuous values")
 
 
 def require_two_weighted_classes(indices: Floats, weights: Floats) -> None:
@@ -85,23 +95,32 @@ def as_weights(sample_weight: Any, count: int) -> Floats:
     """Weights that sum to 1."""
     if sample_weight is None:
         return np.full(count, 1 / count)
-    weights = as_floats("sample_weight", sample_weight, (count,))
-    if weights.min() < 0:
-        raise ValueError(f"sample_weight must be non-negative; got {weights.min()}")
-    if not weights.any():
-        raise ValueError("sample_weight must hold a positive weight; got all zero")
-    weights = weights / float(weights.max())  # The sum must not overflow.
+    weights = checked_weights("sample_weight", sample_weight, count)
+    weights = weights / require_weight(float(weights.max()))  # The sum must not overflow.
     return weights / float(weights.sum())
 
 
-def encode_labels(labels: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
+def checked_weights(name: str, value: Any, count: int) -> Floats:
+    weights = as_floats(name, value, (count,))
+    if weights.min() < 0:
+        raise ValueError(f"{name} must be non-negative; got {weights.min()}")
+    return weights
+
+
+def require_weight(largest: float) -> float:
+    if largest == 0:
+        raise ValueError("sample_weight must hold a positive weight; got all zero")
+    return largest
+
+
+def encode_labels(labels: NDArray[Any], name: str = "y") -> tuple[NDArray[Any], Floats]:
     """The sorted classes, and each row's index among them."""
     if labels.dtype.kind == "c":
-        raise TypeError(f"y must hold class labels; got dtype {labels.dtype}")
+        raise TypeError(f"{name} must hold class labels; got dtype {labels.dtype}")
     if labels.dtype.kind in "biuf":
         ends = np.array([labels.min(), labels.max()])
         if not np.isfinite(ends).all():
-            as_floats("y", labels)  # Raises, naming the row.
+            as_floats(name, labels)  # Raises, naming the row.
         larger = labels == ends[1]
         if np.count_nonzero(larger) + np.count_nonzero(labels == ends[0]) == len(labels):
             return ends, larger.astype(np.float64)  # Two classes need no sort.
@@ -109,7 +128,7 @@ def encode_labels(labels: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
         classes, indices = np.unique(labels, return_inverse=True)
         complete = (classes == classes).all()
     except TypeError as error:
-        raise TypeError(f"y must hold labels of one type, none missing; {error}") from None
+        raise TypeError(f"{name} must hold labels of one type, none missing; {error}") from None
     if not complete:
-        raise ValueError("y must have no missing label; got NaN")
+        raise ValueError(f"{name} must have no missing label; got NaN")
     return classes, indices.astype(np.float64)

@@ -2,6 +2,7 @@
 
 Each module has ``methods(problem)``, the names that it offers for that problem, and
 ``solve(problem, start, run)``, which calls the core. The first family to offer a name gets it.
+Data in shards are for the ``distributed`` family alone.
 """
 
 from collections.abc import Callable
@@ -10,9 +11,9 @@ from typing import Any
 from .. import _core
 from .._arrays import Floats
 from .._problem import Problem
-from . import composite, cubic, erm
+from . import composite, cubic, distributed, erm
 
-_FAMILIES = (erm, composite, cubic)
+_FAMILIES = (erm, composite, cubic, distributed)
 
 
 def find(
@@ -20,7 +21,7 @@ def find(
 ) -> Callable[[Any, Floats | None, _core.Run], dict[str, Any]]:
     """The function that runs ``method`` on ``problem``."""
     offered: list[str] = []
-    for family in _FAMILIES:
+    for family in (distributed,) if distributed.is_sharded(problem) else _FAMILIES:
         offered += family.methods(problem)
         if isinstance(method, str) and method in offered:
             return family.solve  # type: ignore[no-any-return]

@@ -18,6 +18,9 @@ Parameters that define the model have scikit-learn's meanings and defaults. The 
     here ``method="auto"`` always runs. ``X`` is never written to.
 
 Coefficients are float64 whatever the data's type.
+
+``X`` may be in shards: a Dask array or DataFrame, or a list of matrices. Predictions for Dask input
+are lazy arrays, and ``n_rounds_`` counts the rounds of communication of such a fit.
 """
 
 try:

@@ -1,16 +1,18 @@
 """What the estimators share: input checks, the calls of the solver, and the stored format."""
 
+import copy
+import functools
 import itertools
 import numbers
 import warnings
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn import exceptions
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_random_state
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -21,6 +23,7 @@ from .._matrix import Matrix, as_matrix
 from .._minimize import _solve
 from .._result import Iterate, Result
 from .._risk import Risk, as_weights
+from .._shards import ShardedRisk, Table, gather_column, is_sharded, map_rows
 from ..problems import ERM
 from ..regularizers import Box
 
@@ -35,7 +38,7 @@ class ConvergenceWarning(exceptions.ConvergenceWarning, _result.ConvergenceWarni
 class Task:
     """One problem of a fit: a target, or a class against the rest."""
 
-    risk: Risk
+    risk: Risk | ShardedRisk
     total: float
     """The sum of the rows' weights."""
     flat: bool = True
@@ -53,13 +56,32 @@ def row_weights(sample_weight: Any, count: int) -> Floats | None:
     return None if sample_weight is None else as_floats("sample_weight", sample_weight, (count,))
 
 
+def blockwise(method: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """Lets a method of ``X`` take shards. The result for a Dask collection is lazy."""
+
+    @functools.wraps(method)
+    def predict(self: Any, X: Any) -> Any:
+        if not is_sharded(X):
+            return method(self, X)
+        check_is_fitted(self)
+        # A copy, because the estimator may be fitted again before the result is computed.
+        return map_rows(getattr(copy.deepcopy(self), method.__name__), X, self.n_features_in_)
+
+    return predict
+
+
+def gathered(X: Any, *columns: Any) -> list[Any]:
+    """Inputs that have a value for each row of ``X``, in memory."""
+    return [c if c is None or not is_sharded(X) else gather_column(X, c) for c in columns]
+
+
 class LinearModel(BaseEstimator):  # type: ignore[misc]
     """A subclass turns data into tasks, parameters into penalties, and results into attributes."""
 
     _strength: str
     """The parameter that sets the strength of the penalty."""
 
-    def _tasks(self, matrix: Matrix, y: Any, sample_weight: Any) -> list[Task]:
+    def _tasks(self, data: Matrix | Table, y: Any, sample_weight: Any) -> list[Task]:
         raise NotImplementedError
 
     def _penalties(self, tasks: list[Task]) -> Iterable[tuple[float, float]]:
@@ -75,6 +97,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         Parameters
         ----------
         X : array_like, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Or shards: a Dask array or DataFrame, or a list of matrices.
         y : array_like of shape (n_samples,), or (n_samples, n_targets) for a regression
         sample_weight : array_like of shape (n_samples,), optional
         """
@@ -92,6 +115,8 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None")
+        if is_sharded(X):
+            return self._prepare_shards(X, y, sample_weight)
         # The core looks for NaN and infinity itself, and scikit-learn's other checks cost a
         # small fit's time, so data that plainly need no conversion skip them.
         ready = bool(type(X) is np.ndarray or sp.issparse(X))
@@ -101,8 +126,19 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         )
         return self._tasks(as_matrix("X", X), y, sample_weight)
 
+    def _prepare_shards(self, X: Any, y: Any, sample_weight: Any) -> list[Task]:
+        common = isinstance(sample_weight, numbers.Real)
+        scale = _checks.positive("sample_weight", sample_weight) if common else 1.0
+        table = Table.read(X, y, None if common else sample_weight, classify=is_classifier(self))
+        first = X[0] if isinstance(X, list | tuple) else X._meta
+        named = first if hasattr(first, "columns") else np.empty((0, table.shape[1]))
+        validate_data(self, named, skip_check_array=True)
+        self.n_features_in_ = table.shape[1]
+        return [replace(task, total=scale * task.total) for task in self._tasks(table, y, None)]
+
     def _fit_tasks(self, tasks: list[Task]) -> None:
-        box = _non_negative(tasks[0].risk) if _checks.flag("positive", self.positive) else None
+        positive = _checks.flag("positive", self.positive)
+        box = _non_negative(tasks[0].risk.outline) if positive else None
         limit = None if self.max_iter is None else _checks.integer("max_iter", self.max_iter, 0)
         verbose, seed, threads = bool(getattr(self, "verbose", 0)), self._seed(), self._threads()
         results = []
@@ -118,6 +154,9 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
                 _solve(problem, start, "auto", self.tol, None, seed, threads, spent, verbose, None)
             )
         self._store(tasks, results)
+        self.n_rounds_ = sum(result.rounds for result in results)
+        if not self.n_rounds_:
+            del self.n_rounds_
         self.gap_ = max(r.gap / max(r.fun, r.gap) if r.gap else 0.0 for r in results)
         for result in [result for result in results if not result.success][:1]:
             why = (
@@ -128,7 +167,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
 
     def _starts(self, tasks: list[Task]) -> list[Iterate | None]:
         """The last fit's solution of each task, if it is wanted and has their shape."""
-        risk, cold = tasks[0].risk, [None] * len(tasks)
+        risk, cold = tasks[0].risk.outline, [None] * len(tasks)
         if not (_checks.flag("warm_start", self.warm_start) and hasattr(self, "coef_")):
             return [*cold]
         coef = np.atleast_2d(dense(self.coef_))

@@ -1,13 +1,15 @@
 """Logistic regression and the linear support vector machine."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 from scipy import special
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
@@ -17,18 +19,59 @@ from .._arrays import Floats, check_shape
 from .._matrix import Matrix
 from .._result import Result
 from .._risk import Risk, as_bounded, as_weights, encode_labels, require_two_weighted_classes
-from ._base import LinearModel, Task, dense, fraction, iterations, normalized, row_weights
+from .._shards import Table
+from ._base import (
+    LinearModel,
+    Task,
+    blockwise,
+    dense,
+    fraction,
+    gathered,
+    iterations,
+    normalized,
+    row_weights,
+)
 
 _SOLVERS = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+
+
+@dataclass(frozen=True)
+class _Labelled:
+    """Data with the rows' class indices and weights, and the classes' weights."""
+
+    data: Matrix | Table
+    classes: NDArray[Any]
+    indices: Floats
+    weights: Floats | None
+    of_class: Floats | None
+
+    def task(self, loss: str, own: int, intercept: bool, constant: float | None = None) -> Task:
+        """Class ``own`` against the rest or, for the multinomial loss, all at once."""
+        data, indices, weights, of_class = self.data, self.indices, self.weights, self.of_class
+        targets = indices
+        if loss != "multinomial":
+            targets = np.where(indices == own, 1.0, -1.0)
+            if len(self.classes) > 2 and of_class is not None:
+                of_class = np.where(np.arange(len(of_class)) == own, of_class, 1.0)
+        if isinstance(data, Table):
+            risk = data.risk(loss, intercept, constant=constant, targets=targets, of_class=of_class)
+            return Task(risk, risk.total)
+        if of_class is not None:
+            weights = of_class[indices.astype(int)] * (1 if weights is None else weights)
+        shares, total = normalized(weights, len(indices))
+        matrix = data if constant is None else replace(data, constant=constant)
+        return Task(Risk(matrix, loss, 1.0, targets, shares, self.classes, intercept), total)
 
 
 class _Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
     _strength = "C"
 
-    def _encode(
-        self, y: Any, sample_weight: Any, count: int
-    ) -> tuple[Floats, Floats | None, Floats | None]:
-        """Sets ``classes_``. Returns the rows' class indices, their weights, and the classes'."""
+    def _encode(self, data: Matrix | Table, y: Any, sample_weight: Any) -> "_Labelled":
+        """Sets ``classes_``."""
+        if isinstance(data, Table):
+            # The classes stand for the rows, each with the weight of all its own.
+            y, sample_weight = data.classes, data.mass
+        count = len(y) if isinstance(data, Table) else data.shape[0]
         labels = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
         check_shape("y", labels.shape, (count,))
         self.classes_, indices = encode_labels(labels)
@@ -43,7 +86,7 @@ class _Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         if weights is not None:
             require_two_weighted_classes(indices, as_weights(weights, count))
         if self.class_weight is None:
-            return indices, weights, None
+            return _Labelled(data, classes, indices, weights, None)
         with np.errstate(divide="ignore"):
             of_class = compute_class_weight(
                 self.class_weight, classes=classes, y=labels, sample_weight=weights
@@ -56,7 +99,7 @@ class _Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
             raise ValueError(
                 f"class_weight must be non-negative and keep two classes; got {self.class_weight!r}"
             )
-        return indices, weights, of_class
+        return _Labelled(data, classes, indices, weights, of_class)
 
     def _split_penalty(self, tasks: list[Task], l1_ratio: float) -> Iterable[tuple[float, float]]:
         C = (
@@ -66,15 +109,22 @@ class _Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         )
         return [((1 - l1_ratio) / C / task.total, l1_ratio / C / task.total) for task in tasks]
 
+    @blockwise
     def decision_function(self, X: Any) -> Any:
         """The margins: of ``classes_[1]`` if there are two classes, and otherwise of each."""
         margins = self._margins(X)
         return margins[:, 0] if margins.shape[1] == 1 else margins
 
+    @blockwise
     def predict(self, X: Any) -> Any:
         """The class of largest margin."""
         margins = self.decision_function(X)
         return self.classes_[(margins > 0).astype(int) if margins.ndim == 1 else margins.argmax(1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class is predicted."""
+        y, sample_weight, predicted = gathered(X, y, sample_weight, self.predict(X))
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def sparsify(self) -> Self:
         """Store ``coef_`` as a sparse matrix."""
@@ -87,14 +137,6 @@ class _Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         check_is_fitted(self)
         self.coef_ = dense(self.coef_)
         return self
-
-
-def _weighted(
-    weights: Floats | None, of_class: Floats | None, indices: Floats
-) -> tuple[Floats, float]:
-    if of_class is not None:
-        weights = of_class[indices.astype(int)] * (1 if weights is None else weights)
-    return normalized(weights, len(indices))
 
 
 class LogisticRegression(_Classifier):
@@ -170,24 +212,16 @@ class LogisticRegression(_Classifier):
         self.n_jobs = n_jobs
         self.positive = positive
 
-    def _tasks(self, matrix: Matrix, y: Any, sample_weight: Any) -> list[Task]:
+    def _tasks(self, data: Matrix | Table, y: Any, sample_weight: Any) -> list[Task]:
         _checks.flag("dual", self.dual)
         scaling = _checks.positive("intercept_scaling", self.intercept_scaling)
         if _checks.choice("solver", self.solver, _SOLVERS) == "liblinear" and scaling != 1:
             raise ValueError(
                 f"intercept_scaling must be 1, as the intercept is not penalised; got {scaling}"
             )
-        indices, weights, of_class = self._encode(y, sample_weight, matrix.shape[0])
-        shares, total = _weighted(weights, of_class, indices)
-        loss, targets = (
-            ("logistic", 2 * indices - 1) if len(self.classes_) == 2 else ("multinomial", indices)
-        )
-        return [
-            Task(
-                Risk(matrix, loss, 1.0, targets, shares, self.classes_, bool(self.fit_intercept)),
-                total,
-            )
-        ]
+        labelled = self._encode(data, y, sample_weight)
+        loss = "logistic" if len(self.classes_) == 2 else "multinomial"
+        return [labelled.task(loss, 1, bool(self.fit_intercept))]
 
     def _penalties(self, tasks: list[Task]) -> Iterable[tuple[float, float]]:
         if self.penalty is None:
@@ -206,6 +240,7 @@ class LogisticRegression(_Classifier):
         self.intercept_ = np.atleast_1d(result.intercept)
         self.n_iter_ = np.array([iterations(result)], np.int32)
 
+    @blockwise
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of each class's probability, in the order of ``classes_``."""
         margins = self._margins(X)
@@ -213,6 +248,7 @@ class LogisticRegression(_Classifier):
             return special.log_expit(np.hstack([-margins, margins]))
         return special.log_softmax(margins, axis=1)
 
+    @blockwise
     def predict_proba(self, X: Any) -> Any:
         """Each class's probability, in the order of ``classes_``."""
         return np.exp(self.predict_log_proba(X))
@@ -290,28 +326,18 @@ class LinearSVC(_Classifier):
         self.n_jobs = n_jobs
         self.positive = positive
 
-    def _tasks(self, matrix: Matrix, y: Any, sample_weight: Any) -> list[Task]:
+    def _tasks(self, data: Matrix | Table, y: Any, sample_weight: Any) -> list[Task]:
         _checks.choice("loss", self.loss, ("squared_hinge",))
         _checks.choice("multi_class", self.multi_class, ("ovr",))
         if not (isinstance(self.dual, str) and self.dual == "auto"):
             _checks.flag("dual", self.dual)
+        constant = None
         if self.fit_intercept:
             scaling = _checks.positive("intercept_scaling", self.intercept_scaling)
-            matrix = replace(matrix, constant=float(as_bounded("intercept_scaling", scaling)))
-        indices, weights, of_class = self._encode(y, sample_weight, matrix.shape[0])
-        count, tasks = len(self.classes_), []
-        for own in range(count) if count > 2 else [1]:
-            alone = (
-                of_class
-                if count == 2 or of_class is None
-                else np.where(np.arange(count) == own, of_class, 1)
-            )
-            shares, total = _weighted(weights, alone, indices)
-            targets = np.where(indices == own, 1.0, -1.0)
-            tasks.append(
-                Task(Risk(matrix, "squared_hinge", 1.0, targets, shares, None, False), total)
-            )
-        return tasks
+            constant = float(as_bounded("intercept_scaling", scaling))
+        labelled, count = self._encode(data, y, sample_weight), len(self.classes_)
+        owns = range(count) if count > 2 else [1]
+        return [labelled.task("squared_hinge", own, False, constant) for own in owns]
 
     def _penalties(self, tasks: list[Task]) -> Iterable[tuple[float, float]]:
         return self._split_penalty(
@@ -319,7 +345,7 @@ class LinearSVC(_Classifier):
         )
 
     def _store(self, tasks: list[Task], results: list[Result]) -> None:
-        coef, matrix = np.stack([result.x for result in results]), tasks[0].risk.matrix
+        coef, matrix = np.stack([result.x for result in results]), tasks[0].risk.outline.matrix
         self.coef_ = np.ascontiguousarray(coef[:, : matrix.shape[1]])
         self.intercept_ = 0.0 if matrix.constant is None else matrix.constant * coef[:, -1]
         self.n_iter_ = max(map(iterations, results))

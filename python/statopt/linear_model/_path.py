@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from .. import _checks, _core
 from .._arrays import Floats, as_floats
+from .._shards import Link, ShardedRisk
 from ..problems import ERM
 from ._base import LinearModel, Task
 
@@ -86,13 +87,18 @@ def regularization_path(
     return RegularizationPath(parameter, values, *stacked)
 
 
+def _zeroing_l1(task: Task) -> float:
+    problem = ERM._of(task.risk.outline, 0.0, 0.0, None)
+    if isinstance(task.risk, ShardedRisk):
+        return _core.zeroing_l1_sharded(problem, Link(task.risk, 1))
+    return _core.zeroing_l1(problem)
+
+
 def _strongest(model: LinearModel, tasks: list[Task], power: int, eps: float) -> float:
     own = float(np.mean(getattr(model, model._strength)))
     own = own if 0 < own < np.inf else 1.0
     penalties = model.set_params(**{model._strength: own})._penalties(tasks)
     needed = [
-        _core.zeroing_l1(ERM._of(task.risk, 0.0, 0.0, None)) / l1
-        for task, (_, l1) in zip(tasks, penalties, strict=True)
-        if l1 > 0
+        _zeroing_l1(task) / l1 for task, (_, l1) in zip(tasks, penalties, strict=True) if l1 > 0
     ]
     return float(own * (max(needed, default=0) or eps**-0.5) ** power)

@@ -6,13 +6,24 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
 
 from .. import _checks
 from .._arrays import as_array, as_floats, check_shape
 from .._matrix import Matrix
 from .._result import Result
 from .._risk import Risk, as_bounded
-from ._base import LinearModel, Task, fraction, iterations, normalized, row_weights
+from .._shards import Table
+from ._base import (
+    LinearModel,
+    Task,
+    blockwise,
+    fraction,
+    gathered,
+    iterations,
+    normalized,
+    row_weights,
+)
 
 _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
@@ -20,8 +31,12 @@ _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfg
 class _Regressor(MultiOutputMixin, RegressorMixin, LinearModel):  # type: ignore[misc]
     _strength = "alpha"
 
-    def _tasks(self, matrix: Matrix, y: Any, sample_weight: Any) -> list[Task]:
-        count, targets = matrix.shape[0], as_bounded("y", as_array("y", y))
+    def _tasks(self, data: Matrix | Table, y: Any, sample_weight: Any) -> list[Task]:
+        if isinstance(data, Table):
+            columns = range(data.moments.shape[1])
+            risks = [data.risk("squared", bool(self.fit_intercept), column=k) for k in columns]
+            return [Task(risk, risk.total, data.flat) for risk in risks]
+        count, targets = data.shape[0], as_bounded("y", as_array("y", y))
         flat = targets.ndim < 2
         check_shape("y", targets.shape, (count,) if flat else (count, None))
         if not targets.size:
@@ -29,7 +44,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, LinearModel):  # type: ignore
         shares, total = normalized(row_weights(sample_weight, count), count)
         return [
             Task(
-                Risk(matrix, "squared", 1.0, target, shares, None, bool(self.fit_intercept)),
+                Risk(data, "squared", 1.0, target, shares, None, bool(self.fit_intercept)),
                 total,
                 flat,
             )
@@ -42,9 +57,15 @@ class _Regressor(MultiOutputMixin, RegressorMixin, LinearModel):  # type: ignore
         flat = tasks[0].flat or not self.fit_intercept
         self.intercept_ = intercepts[0] if flat else intercepts
 
+    @blockwise
     def predict(self, X: Any) -> Any:
         """The fitted values, with a column for each target if there are several."""
         return self._margins(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination of the fitted values."""
+        y, sample_weight, predicted = gathered(X, y, sample_weight, self.predict(X))
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
 
 
 class Ridge(_Regressor):

@@ -9,8 +9,9 @@ from .. import _checks, _core
 from .._arrays import Floats
 from .._problem import Problem
 from .._result import Iterate
-from .._risk import Risk, as_bounded, as_risk
-from ..regularizers import Regularizer, _to_native
+from .._risk import LOSSES, REGRESSION, Risk, as_bounded, as_risk
+from .._shards import ShardedRisk, Table, is_sharded
+from ..regularizers import GemanMcClure, Regularizer, _to_native
 
 
 class ERM(Problem):
@@ -23,6 +24,8 @@ class ERM(Problem):
     X : array_like, sparse matrix, DataFrame or CPU tensor of shape (n, d)
         C-ordered arrays and CSR matrices of float32 or float64 are read in place; anything else is
         converted once. Arithmetic is in float64. Magnitudes may reach 1e50.
+        Data in shards are a Dask array, with dense or CSR blocks, a Dask DataFrame, or a list of
+        matrices. ``y`` and ``sample_weight`` may then be split in any way, or not at all.
     y : array_like of shape (n,)
     loss : {"squared", "huber", "logistic", "squared_hinge", "multinomial"}
         ``squared`` is ``(y - z)^2 / 2``, and ``huber`` continues it linearly beyond ``delta``.
@@ -62,6 +65,21 @@ class ERM(Problem):
     ``arc``, ``svrc``
         Cubic regularisation, for smooth problems: see :mod:`statopt.cubic`.
 
+    Data in shards have these methods, and no others; data in memory count as one shard. Each has
+    a budget of 10,000, and all but ``lbfgs`` draw one sample, of ``sample_size`` rows.
+
+    ``auto``, ``preconditioned_lbfgs``
+        L-BFGS from a Hessian made of the sample's correlations and the whole data's diagonal.
+        It takes the fewest rounds, whatever the columns' scales and offsets. Option: ``memory``.
+    ``lbfgs``
+        Options: ``memory`` (10) and ``scaled`` (start from the Hessian's diagonal).
+    ``dane``, ``dane_hb``, ``spag``
+        Steps that minimise the sample's objective, corrected by the whole gradient: plain, with a
+        heavy ball, and accelerated. They take no constraint. Options: ``mu``, ``smoothness``,
+        ``sigma`` (not for ``dane``) and ``safeguards`` (``False`` for the published method).
+    ``gd``, ``agd``
+        Proximal gradient descent, and Nesterov's. Options: as above, without ``mu``.
+
     Examples
     --------
     >>> import statopt
@@ -88,20 +106,42 @@ class ERM(Problem):
         self._l1 = _checks.non_negative("l1", l1)
         _to_native(regularizer)
         self._regularizer = regularizer
-        self._risk = as_risk(
-            X, y, loss=loss, sample_weight=sample_weight, fit_intercept=fit_intercept, delta=delta
-        )
+        loss, delta = _checks.choice("loss", loss, LOSSES), _checks.positive("delta", delta)
+        fit_intercept = _checks.flag("fit_intercept", fit_intercept)
+        self._data: Risk | ShardedRisk
+        if not is_sharded(X):
+            self._data = as_risk(
+                X,
+                y,
+                loss=loss,
+                sample_weight=sample_weight,
+                fit_intercept=fit_intercept,
+                delta=delta,
+            )
+        elif isinstance(regularizer, GemanMcClure):
+            raise ValueError(f"regularizer must be convex for data in shards; got {regularizer!r}")
+        else:
+            table = Table.read(X, y, sample_weight, classify=loss not in REGRESSION)
+            self._data = table.risk_of(loss, fit_intercept, delta)
 
     @classmethod
-    def _of(cls, risk: Risk, l2: float, l1: float, regularizer: Regularizer | None) -> Self:
+    def _of(
+        cls, risk: Risk | ShardedRisk, l2: float, l1: float, regularizer: Regularizer | None
+    ) -> Self:
         """A problem on data that are checked already."""
         problem = cls.__new__(cls)
-        problem._risk, problem._l2, problem._l1, problem._regularizer = risk, l2, l1, regularizer
+        problem._data, problem._l2, problem._l1, problem._regularizer = risk, l2, l1, regularizer
         return problem
 
     @property
+    def _risk(self) -> Risk:
+        if isinstance(self._data, ShardedRisk):
+            raise TypeError("X must be in memory for this problem; got shards")
+        return self._data
+
+    @property
     def loss(self) -> str:
-        return self._risk.loss
+        return self._data.outline.loss
 
     @property
     def l2(self) -> float:
@@ -117,12 +157,12 @@ class ERM(Problem):
 
     @property
     def fit_intercept(self) -> bool:
-        return self._risk.fit_intercept
+        return self._data.outline.fit_intercept
 
     @property
     def classes(self) -> NDArray[Any] | None:
         """The sorted labels; ``None`` for a regression."""
-        return self._risk.classes
+        return self._data.outline.classes
 
     @property
     def _native_regularizer(self) -> _core.Regularizer:
@@ -132,14 +172,16 @@ class ERM(Problem):
         if x0 is None:
             return None
         x, intercept = (x0.x, x0.intercept) if isinstance(x0, Iterate) else (x0, 0.0)
-        point = as_bounded("x0", x, self._risk.shape).ravel()
+        point = as_bounded("x0", x, self._data.outline.shape).ravel()
         if not self.fit_intercept:
             return point
-        return np.append(point, np.broadcast_to(as_bounded("x0", intercept), self._risk.n_outputs))
+        return np.append(
+            point, np.broadcast_to(as_bounded("x0", intercept), self._data.outline.n_outputs)
+        )
 
     def _split(self, point: Floats) -> tuple[Floats, float | Floats]:
-        outputs = self._risk.n_outputs
+        outputs = self._data.outline.n_outputs
         size = len(point) - outputs * self.fit_intercept
         intercept = point[size:] if self.fit_intercept else np.zeros(outputs)
-        x = point[:size].reshape(self._risk.shape)
+        x = point[:size].reshape(self._data.outline.shape)
         return x, intercept if self.loss == "multinomial" else float(intercept[0])

@@ -3,14 +3,18 @@
 //! For any duals `r` in the domain of the losses' conjugates, `sum_i s_i (r_i z_i - loss*(r_i))` is
 //! an affine minorant of the risk. Its least value with the penalty is a lower bound. With an
 //! intercept that is finite only if `sum_i s_i r_i = 0`, so the duals are balanced first.
+//!
+//! The free functions are the steps of the proof. Those that read rows give sums, which shards add up.
 
+use super::penalty::Penalty;
+use super::problem::Problem;
 use super::state::State;
 use crate::error::{Result, filled};
 use crate::linalg::vector;
 use crate::model::curvature::{Curvature, trace};
-use crate::model::risk::Risk;
+use crate::model::risk::{Evaluation, Risk};
 use crate::model::sweep::{Design, Entries, Sweep};
-use crate::run::Halt;
+use crate::run::{Halt, Workers};
 
 /// Whether a gradient within its own rounding error of the penalty's slope counts as equal to it.
 /// An unpenalised unknown has no finite gap otherwise. It costs half a pass.
@@ -49,7 +53,12 @@ impl State<'_> {
         for (row, &y) in duals.chunks_exact_mut(risk.design.classes).zip(risk.targets) {
             risk.loss.make_feasible(row, y);
         }
-        let mass = if risk.design.intercept { balance(risk, &mut duals)? } else { 0.0 };
+        let mut mass = 0.0;
+        if risk.design.intercept {
+            let flows = flows(risk, &duals)?;
+            mass = vector::sum_abs(&flows);
+            rescale(risk, &balancing_factors(risk, flows), &mut duals);
+        }
         let mut gradient = filled(0.0, risk.design.dimension())?;
         risk.combine(&duals, Entries::Plain, &mut gradient, &self.workers)?;
         self.passes += 0.5;
@@ -59,7 +68,10 @@ impl State<'_> {
         }
         let mut gap = self.best_scaling(Some(&duals), &gradient);
         if rounding == Rounding::Forgiven && self.problem.penalty.is_separable() {
-            self.forgive(&duals, &mut gradient)?;
+            let errors =
+                gradient_errors(risk, &self.x, &self.at, &duals, sum_error(risk), &self.workers)?;
+            self.passes += 0.5;
+            forgive(&self.problem.penalty, self.coefficients(), &errors, &mut gradient);
             gap = gap.min(self.best_scaling(Some(&duals), &gradient));
         }
         Ok((gap, gradient))
@@ -96,83 +108,20 @@ impl State<'_> {
         Ok(Repair { gap: self.gap_of(duals, rounding)?, vanishing })
     }
 
-    /// Proof that there is no optimum: every row is classified rightly and nothing stops the
-    /// coefficients from growing.
+    /// Proof that there is no optimum.
     pub fn separation(&self) -> Option<Halt> {
-        let (risk, penalty) = (&self.problem.risk, &self.problem.penalty);
-        if !risk.loss.has_tail() || penalty.l1 > 0.0 || penalty.l2 > 0.0 || !penalty.is_separable()
-        {
-            return None;
-        }
-        let right = (self.at.slopes.chunks_exact(risk.design.classes).zip(risk.weights)).all(
-            |(slopes, &weight)| weight == 0.0 || slopes.iter().all(|slope| slope.abs() < 0.499),
-        );
-        let free = |(j, &w): (usize, &f64)| {
-            let (lower, upper) = penalty.bounds(j);
-            w == 0.0 || (if w > 0.0 { upper } else { lower }).is_infinite()
-        };
-        (right && self.coefficients().iter().enumerate().all(free)).then(|| {
-            let why = "Perfect separation: the classes are separable, so the loss has no minimum.";
-            Halt::Unbounded(format!("{why} Add an L2 or L1 penalty."))
-        })
+        separation(self.problem, &self.x, || classifies_all(&self.problem.risk, &self.at.slopes))
     }
 
-    /// The lesser gap of the duals as they are, and shrunk until the L1 term can balance them.
     /// `None` stands for the slopes.
     fn best_scaling(&self, duals: Option<&[f64]>, gradient: &[f64]) -> f64 {
-        let (risk, penalty) = (&self.problem.risk, &self.problem.penalty);
-        let gradient = self.problem.coefficients(gradient);
-        let gap_at = |scale: f64, to_beat: f64| {
-            let gap = penalty.gap(self.coefficients(), gradient, scale);
-            if gap.is_nan() || gap >= to_beat {
-                return to_beat;
-            }
+        least_gap(self.problem, &self.x, gradient, |scale| {
             if duals.is_none() && scale == 1.0 {
-                return gap.max(0.0);
+                return 0.0;
             }
             let duals = duals.unwrap_or(&self.at.slopes);
-            let loss = self.at.value - risk.minorant(&self.at.margins, duals, scale);
-            if loss.is_nan() { to_beat } else { (gap + loss).max(0.0).min(to_beat) }
-        };
-        let whole = gap_at(1.0, f64::INFINITY);
-        let scale = if penalty.l1 > 0.0 { penalty.lasso_scale(gradient) } else { 1.0 };
-        if scale < 1.0 { gap_at(scale, whole) } else { whole }
-    }
-
-    /// Moves each entry of `gradient` towards optimality by at most its rounding error, which makes
-    /// it exact for data perturbed at that level.
-    fn forgive(&mut self, duals: &[f64], gradient: &mut [f64]) -> Result<()> {
-        let (risk, classes) = (&self.problem.risk, self.problem.risk.design.classes);
-        let intercept = vector::max_abs(&self.x[risk.design.penalized()..]);
-        let mut errors = filled(0.0, duals.len())?;
-        let rows = self.at.slopes.chunks_exact(classes).zip(self.at.margins.chunks_exact(classes));
-        for ((errors, duals), (slopes, margins)) in
-            errors.chunks_exact_mut(classes).zip(duals.chunks_exact(classes)).zip(rows)
-        {
-            let inherited = 4.0
-                * f64::EPSILON
-                * trace(risk.loss, slopes)
-                * (vector::max_abs(margins) + intercept);
-            errors
-                .iter_mut()
-                .zip(duals)
-                .for_each(|(e, dual)| *e = sum_error(risk) * dual.abs() + inherited);
-        }
-        let mut allowed = filled(0.0, gradient.len())?;
-        risk.combine(&errors, Entries::Absolute, &mut allowed, &self.workers)?;
-        self.passes += 0.5;
-        for (j, ((g, &w), allowed)) in
-            gradient.iter_mut().zip(self.coefficients()).zip(allowed).enumerate()
-        {
-            let (left, right) = self.problem.penalty.subdifferential(j, w);
-            let optimal = (*g).clamp(-right, -left);
-            *g = if (optimal - *g).abs() <= allowed {
-                optimal
-            } else {
-                *g + allowed.copysign(optimal - *g)
-            };
-        }
-        Ok(())
+            self.at.value - self.problem.risk.minorant(&self.at.margins, duals, scale)
+        })
     }
 }
 
@@ -183,42 +132,145 @@ pub struct Repair {
     pub vanishing: bool,
 }
 
-/// The relative error of a sum over the rows.
-pub fn sum_error(risk: &Risk) -> f64 {
-    (16.0 + (risk.count() as f64).sqrt()) * f64::EPSILON
+/// Whether every row that has weight is on the right side, by its logistic or multinomial slopes.
+pub fn classifies_all(risk: &Risk, slopes: &[f64]) -> bool {
+    (slopes.chunks_exact(risk.design.classes).zip(risk.weights))
+        .all(|(slopes, &weight)| weight == 0.0 || slopes.iter().all(|slope| slope.abs() < 0.499))
 }
 
-/// Shrinks feasible duals until their weighted sum is zero. Returns a bound on their weighted size.
-fn balance(risk: &Risk, duals: &mut [f64]) -> Result<f64> {
+/// Proof that there is no optimum: every row is classified rightly at `x`, and nothing stops the
+/// coefficients from growing.
+pub fn separation(problem: &Problem, x: &[f64], all_right: impl FnOnce() -> bool) -> Option<Halt> {
+    let (loss, penalty) = (problem.risk.loss, &problem.penalty);
+    if !loss.has_tail() || penalty.l1 > 0.0 || penalty.l2 > 0.0 || !penalty.is_separable() {
+        return None;
+    }
+    let free = |(j, &w): (usize, &f64)| {
+        let (lower, upper) = penalty.bounds(j);
+        w == 0.0 || (if w > 0.0 { upper } else { lower }).is_infinite()
+    };
+    (all_right() && problem.coefficients(x).iter().enumerate().all(free)).then(|| {
+        let why = "Perfect separation: the classes are separable, so the loss has no minimum.";
+        Halt::Unbounded(format!("{why} Add an L2 or L1 penalty."))
+    })
+}
+
+/// The lesser gap at `x` of balanced duals as they are, and shrunk until the L1 term can hold
+/// their `gradient`. `loss_gap(scale)` bounds the risk less the minorant of `scale` times the duals.
+pub fn least_gap(
+    problem: &Problem,
+    x: &[f64],
+    gradient: &[f64],
+    loss_gap: impl Fn(f64) -> f64,
+) -> f64 {
+    let (penalty, gradient) = (&problem.penalty, problem.coefficients(gradient));
+    let gap_at = |scale: f64, to_beat: f64| {
+        let gap = penalty.gap(problem.coefficients(x), gradient, scale);
+        if gap.is_nan() || gap >= to_beat {
+            return to_beat;
+        }
+        let loss = loss_gap(scale);
+        if loss.is_nan() { to_beat } else { (gap + loss).max(0.0).min(to_beat) }
+    };
+    let whole = gap_at(1.0, f64::INFINITY);
+    let scale = if penalty.l1 > 0.0 { penalty.lasso_scale(gradient) } else { 1.0 };
+    if scale < 1.0 { gap_at(scale, whole) } else { whole }
+}
+
+/// The rounding error of each entry of the gradient of `duals`, which come from the evaluation
+/// `at` the point `x` and are summed with this relative error.
+pub fn gradient_errors(
+    risk: &Risk,
+    x: &[f64],
+    at: &Evaluation,
+    duals: &[f64],
+    sum_error: f64,
+    workers: &Workers,
+) -> Result<Vec<f64>> {
+    let classes = risk.design.classes;
+    let intercept = vector::max_abs(&x[risk.design.penalized()..]);
+    let mut errors = filled(0.0, duals.len())?;
+    let rows = at.slopes.chunks_exact(classes).zip(at.margins.chunks_exact(classes));
+    for ((errors, duals), (slopes, margins)) in
+        errors.chunks_exact_mut(classes).zip(duals.chunks_exact(classes)).zip(rows)
+    {
+        let inherited =
+            4.0 * f64::EPSILON * trace(risk.loss, slopes) * (vector::max_abs(margins) + intercept);
+        errors.iter_mut().zip(duals).for_each(|(e, dual)| *e = sum_error * dual.abs() + inherited);
+    }
+    let mut sums = filled(0.0, x.len())?;
+    risk.combine(&errors, Entries::Absolute, &mut sums, workers)?;
+    Ok(sums)
+}
+
+/// Moves each entry of `gradient` towards optimality at `w` by at most its rounding error, which
+/// makes it exact for data perturbed at that level.
+pub fn forgive(penalty: &Penalty, w: &[f64], errors: &[f64], gradient: &mut [f64]) {
+    for (j, ((g, &w), &allowed)) in gradient.iter_mut().zip(w).zip(errors).enumerate() {
+        let (left, right) = penalty.subdifferential(j, w);
+        let optimal = (*g).clamp(-right, -left);
+        *g = if (optimal - *g).abs() <= allowed {
+            optimal
+        } else {
+            *g + allowed.copysign(optimal - *g)
+        };
+    }
+}
+
+/// The relative error of a sum over the rows.
+pub fn sum_error(risk: &Risk) -> f64 {
+    error_of_sum(risk.count())
+}
+
+/// The relative error of a sum of `count` terms.
+pub fn error_of_sum(count: usize) -> f64 {
+    (16.0 + (count as f64).sqrt()) * f64::EPSILON
+}
+
+/// The weighted sums of feasible duals that tell how to balance them: of the positive and the
+/// negative ones or, with several classes, the probability that rows of each give to each.
+pub fn flows(risk: &Risk, duals: &[f64]) -> Result<Vec<f64>> {
     let classes = risk.design.classes;
     if classes == 1 {
         let up = vector::sum_pairs(duals, risk.weights, |r, weight| weight * r.max(0.0));
         let down = vector::sum_pairs(duals, risk.weights, |r, weight| weight * (-r).max(0.0));
-        let (of_up, of_down) = if up > down {
-            (down / up, 1.0)
-        } else {
-            (1.0, if down > 0.0 { up / down } else { 1.0 })
-        };
-        duals.iter_mut().for_each(|r| *r *= if *r > 0.0 { of_up } else { of_down });
-        return Ok(up + down);
+        return Ok(vec![up, down]);
     }
-    // `flows[c][k]` is the probability that rows of class `c` give to class `k`.
     let mut flows = filled(0.0, classes.saturating_mul(classes))?;
-    let mut present = vec![false; classes];
     for ((row, &y), &weight) in duals.chunks_exact(classes).zip(risk.targets).zip(risk.weights) {
         vector::inline::axpy(weight, row, &mut flows[y as usize * classes..][..classes]);
-        present[y as usize] |= weight > 0.0;
     }
-    let mass = vector::sum_abs(&flows);
-    let factors = stationary_scales(&mut flows, &present);
+    Ok(flows)
+}
+
+/// The factors by which [`rescale`] brings the weighted sum of duals with these [`flows`] to
+/// zero: one for each sign, or for each class. A class without weight gets a negative one.
+pub fn balancing_factors(risk: &Risk, mut flows: Vec<f64>) -> Vec<f64> {
+    if let [up, down] = flows[..] {
+        return match up > down {
+            true => vec![down / up, 1.0],
+            false => vec![1.0, if down > 0.0 { up / down } else { 1.0 }],
+        };
+    }
+    let mut present = vec![false; risk.design.classes];
+    (risk.targets.iter().zip(risk.weights)).for_each(|(&y, &w)| present[y as usize] |= w > 0.0);
+    let factors = stationary_scales(&mut flows, &present).into_iter().zip(present);
+    factors.map(|(factor, present)| if present { factor } else { -1.0 }).collect()
+}
+
+/// Shrinks feasible duals by their [`balancing_factors`].
+pub fn rescale(risk: &Risk, factors: &[f64], duals: &mut [f64]) {
+    let classes = risk.design.classes;
+    if classes == 1 {
+        let (of_up, of_down) = (factors[0], factors[1]);
+        duals.iter_mut().for_each(|r| *r *= if *r > 0.0 { of_up } else { of_down });
+        return;
+    }
     for (row, &y) in duals.chunks_exact_mut(classes).zip(risk.targets) {
-        let factor = factors[y as usize];
-        row.iter_mut()
-            .zip(&present)
-            .for_each(|(r, &present)| *r *= if present { factor } else { 0.0 });
+        let own = factors[y as usize].max(0.0);
+        row.iter_mut().zip(factors).for_each(|(r, &to)| *r *= if to < 0.0 { 0.0 } else { own });
         risk.loss.make_feasible(row, y);
     }
-    Ok(mass)
 }
 
 /// Factors, the largest being 1, by which as much flows into each present class as out of it:

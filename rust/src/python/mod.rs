@@ -2,6 +2,7 @@
 
 mod composite;
 mod cubic;
+mod distributed;
 mod erm;
 mod matrix;
 mod regularizer;
@@ -44,6 +45,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(matrix::inspect_matrix, module)?)?;
     composite::register(module)?;
     cubic::register(module)?;
+    distributed::register(module)?;
     erm::register(module)?;
     stats::register(module)?;
     training::register(module)

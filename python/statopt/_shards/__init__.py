@@ -1,0 +1,11 @@
+"""Data in shards: on a Dask cluster, or in a list.
+
+``block`` is what runs where a shard is, ``engine`` how it is run, ``table`` the checked data, and
+``link`` what the core's solvers talk to. Only ``_dask`` imports Dask.
+"""
+
+from .engine import gather_column, is_sharded, map_rows
+from .link import Link
+from .table import ShardedRisk, Table
+
+__all__ = ["Link", "ShardedRisk", "Table", "gather_column", "is_sharded", "map_rows"]

@@ -1,0 +1,104 @@
+"""Where shards live: the interface, and the engine that keeps them in this process."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Floats, as_array
+from .block import Reading, answer, check_rows
+
+Split = tuple[list[Any], list[int | None]]
+"""Handles of an input's row blocks, and their lengths where those are known."""
+
+
+def is_dask(value: object) -> bool:
+    return "dask" in sys.modules and hasattr(type(value), "to_delayed")
+
+
+def is_sharded(X: Any) -> bool:
+    """Whether ``X`` is a Dask collection or a list of matrices."""
+    if isinstance(X, list | tuple):
+        return len(X) > 0 and getattr(X[0], "ndim", 0) == 2
+    return is_dask(X)
+
+
+class Engine:
+    """Runs functions on shards. Here a handle is the value itself."""
+
+    def scope(self) -> AbstractContextManager[None]:
+        """Work that is still under way when an exception leaves this is dropped."""
+        return nullcontext()
+
+    def split(self, X: Any, columns: dict[str, Any]) -> list[Split]:
+        """The checked shards of ``X``, then the blocks of each input that has a value a row."""
+        rows = [check_rows(part, number, True) for number, part in enumerate(X)]
+        lengths = [len(part) for part in rows]
+        return [(rows, [*lengths]), *(self.parts(*item, len(X)) for item in columns.items())]
+
+    @staticmethod
+    def parts(name: str, value: Any, shards: int) -> Split:
+        """``value`` is one array, or a list with an array for each shard."""
+        listed = isinstance(value, list | tuple) and len(value) == shards
+        listed = listed and all(
+            hasattr(part, "__len__") and not np.isscalar(part) for part in value
+        )
+        arrays = [as_array(name, part) for part in (value if listed else [value])]
+        if any(array.ndim == 0 for array in arrays):
+            raise ValueError(f"{name} must have an entry for each row; got {value!r}")
+        return arrays, [len(array) for array in arrays]
+
+    def cut(self, handle: Any, start: int, stop: int) -> tuple[Any, int, int]:
+        """Some rows of a block, in the form that is cheapest to send."""
+        return (
+            (handle[start:stop], 0, stop - start)
+            if type(handle) is np.ndarray
+            else (handle, start, stop)
+        )
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(*arguments)
+
+    def gather(self, handles: list[Any]) -> list[Any]:
+        return handles
+
+    def group(self, blocks: list[Any]) -> list[list[Any]]:
+        """The shards that answer together."""
+        return [[block] for block in blocks]
+
+    def total(
+        self,
+        groups: Sequence[list[Any]],
+        reading: Reading,
+        request: Floats,
+        length: int,
+        threads: int,
+    ) -> Floats | None:
+        """The sum of all answers; ``None`` if the request was lost on its way."""
+        return answer(reading, request, length, threads, *(b for group in groups for b in group))
+
+
+def engine_for(X: Any) -> Engine:
+    if not is_dask(X):
+        return Engine()
+    from ._dask import DaskEngine
+
+    return DaskEngine()
+
+
+def gather_column(X: Any, value: Any) -> Any:
+    """An input with a value for each row of the shards ``X``, as one array in this process."""
+    if is_dask(value):
+        return np.asarray(value.compute())
+    return np.concatenate(Engine.parts("y", value, 0 if is_dask(X) else len(X))[0])
+
+
+def map_rows(function: Callable[[Any], Any], X: Any, width: int) -> Any:
+    """``function`` of each shard, stacked: a lazy array for a Dask collection."""
+    if not is_dask(X):
+        return np.concatenate([function(part) for part in X if part.shape[0]] or [function(X[0])])
+    from ._dask import map_lazily
+
+    return map_lazily(function, X, width)
