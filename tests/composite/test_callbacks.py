@@ -163,8 +163,8 @@ def test_a_full_pass_comes_in_bounded_batches():
 
 def test_ctrl_c():
     problem = FiniteSum(distance, sample=lambda rng, size: rng.integers(500, size=size))
-    threading.Timer(0.05, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.05, _thread.interrupt_main).start()
         minimize(problem, np.zeros(3), max_passes=1e9)
 
 

@@ -193,6 +193,8 @@ NAMES = np.array(list("abcdefghij"))
         (np.datetime64("2020-01") + GROUPS, np.datetime64("2020-01")),
         (pd.DataFrame({"one": NAMES[GROUPS // 2], "two": GROUPS % 2}), ("a", 0)),
         (list(zip(GROUPS // 2, NAMES[GROUPS % 2], strict=True)), (0, "a")),
+        (np.c_[GROUPS // 2, GROUPS % 2], (0, 0)),
+        (np.c_[NAMES[GROUPS // 2], NAMES[GROUPS % 2]], ("a", "a")),
         (by_label(GROUPS), 0),
         ([rows[::-1].tolist() for rows in by_label(GROUPS)], 0),
         ([label == GROUPS for label in range(10)], 0),
@@ -228,9 +230,9 @@ def test_separation_and_an_exact_fit(method):
 
 def test_ctrl_c():
     problem = GroupDRO(X, Y, GROUPS, loss="logistic", l2=1e-3)
-    threading.Timer(0.05, _thread.interrupt_main).start()
     start = time.process_time()
     with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.05, _thread.interrupt_main).start()
         minimize(problem, method="prox_linear", max_passes=1e12, options={"epoch_length": 1e12})
     assert time.process_time() - start < 1
 

@@ -21,9 +21,9 @@ class GroupDRO(CompositeProblem):
     X, y, loss, fit_intercept, delta
         As in :class:`ERM`. The intercept is not penalised.
     groups : labels, or a list of index arrays
-        Either a label for each row, of any sortable type (a DataFrame's columns are crossed), or
-        the rows of each group as indices or a mask. Such groups may overlap and repeat rows, as
-        bootstrap samples do.
+        Either a label for each row, of any sortable type, or the rows of each group as indices or
+        a mask. Such groups may overlap and repeat rows, as bootstrap samples do. The columns of a
+        DataFrame are crossed, as are those of an array of shape (n, k) with k < n.
     l2 : float
         Non-negative.
 
@@ -100,7 +100,9 @@ def _holds_indices(groups: Any, rows: int) -> bool:
         crossed = len(groups) == rows and isinstance(groups[0], tuple)
         return bool(groups) and not crossed and np.ndim(groups[0]) > 0
     shape = getattr(groups, "shape", ())
-    return len(shape) == 2 and shape != (rows, 1) and not hasattr(groups, "columns")
+    if len(shape) != 2 or hasattr(groups, "columns"):
+        return False
+    return shape[0] != rows or shape[1] >= max(rows, 2)
 
 
 def _from_indices(groups: Any, rows: int) -> tuple[NDArray[Any], Indices, Indices]:
@@ -125,8 +127,11 @@ def _from_indices(groups: Any, rows: int) -> tuple[NDArray[Any], Indices, Indice
 
 
 def _from_labels(groups: Any, rows: int) -> tuple[NDArray[Any], Indices, Indices]:
-    if hasattr(groups, "columns") and groups.shape[1] > 1:
-        groups = [tuple(row) for row in groups.to_numpy(object)]
+    shape = getattr(groups, "shape", ())
+    if len(shape) == 2 and shape[1] > 1:
+        frame = hasattr(groups, "columns")
+        table = groups.to_numpy(object) if frame else as_array("groups", groups)
+        groups = [tuple(row) for row in table.tolist()]
     if isinstance(groups, list | tuple) and groups and isinstance(groups[0], tuple):
         labels = np.fromiter(groups, object)
     else:

@@ -35,6 +35,9 @@ class PolicyEvaluation(CompositeProblem):
     options and budget of :class:`Composition`, and slow down with the square of its condition
     number. With a convex regulariser all end with a certified gap.
 
+    With a regulariser, give the features similar sizes. The objective squares their spread twice,
+    so from a ratio of about 10,000 the gap is loose, or the run ends ``stalled``.
+
     Examples
     --------
     Two states that alternate, with a reward on leaving the first:
