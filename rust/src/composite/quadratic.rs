@@ -1,8 +1,9 @@
 //! Minimises `g's + s'Hs/2 + r(x + s)` over the step `s`, for a convex regulariser `r`.
 
-use super::dense::{Cholesky, add_transposed};
+use super::dense::add_transposed;
 use super::penalty::{bound, change, prox_step};
 use crate::error::Result;
+use crate::linalg::cholesky::Cholesky;
 use crate::linalg::vector::{axpy, distance, dot, norm};
 use crate::model::regularizer::{Regularizer, clip, project_on_simplex};
 use crate::run::Workers;
@@ -34,7 +35,6 @@ impl Quadratic<'_> {
         if let Regularizer::Ball { radius } = *self.regularizer {
             return self.within_ball(radius, step, workers).map(|()| true);
         }
-        let mut factor = Cholesky::default();
         for round in 0..50 + 3 * step.len() {
             let face = self.release(step);
             let inside = |free: &Free| free.lower < step[free.at] && step[free.at] < free.upper;
@@ -42,7 +42,7 @@ impl Quadratic<'_> {
                 break;
             }
             let before = step.to_vec();
-            if !self.descend(face, step, &mut factor, workers)? {
+            if !self.descend(face, step, workers)? {
                 return Ok(false);
             }
             if round > 0 && before == step {
@@ -112,13 +112,7 @@ impl Quadratic<'_> {
     }
 
     /// Newton's direction on `face`, and whether only the ridge keeps it finite.
-    fn direction(
-        &self,
-        face: &[Free],
-        step: &[f64],
-        slopes: &[f64],
-        factor: &mut Cholesky,
-    ) -> (Vec<f64>, bool) {
+    fn direction(&self, face: &[Free], step: &[f64], slopes: &[f64]) -> (Vec<f64>, bool) {
         let pivot = self.pivot(step, face.iter().map(|free| free.at));
         let others: Vec<&Free> = face.iter().filter(|free| Some(free.at) != pivot).collect();
         let (level, corner) = pivot.map_or((0.0, 0.0), |k| (slopes[k], self.entry(k, k)));
@@ -129,34 +123,28 @@ impl Quadratic<'_> {
         let pulls: Vec<f64> =
             others.iter().map(|free| level - slopes[free.at] - free.slope).collect();
         let entry = |i: usize, j: usize| {
-            self.entry(others[i].at, others[j].at) - cross[i] - cross[j] + corner
+            self.entry(others[j].at, others[i].at) - cross[i] - cross[j] + corner
         };
         let mut direction = vec![0.0; step.len()];
-        if others.is_empty() || !factor.factor(&sizes, entry) {
+        let Some(factor) = Cholesky::with_sizes(&sizes, entry).filter(|_| !others.is_empty())
+        else {
             return (direction, false);
-        }
+        };
         let mut moves = pulls.clone();
         factor.solve(&mut moves);
         others.iter().zip(&moves).for_each(|(free, &length)| direction[free.at] = length);
         if let Some(k) = pivot {
             direction[k] = -moves.iter().sum::<f64>();
         }
-        let ridge: f64 = moves.iter().zip(&factor.ridge).map(|(m, ridge)| ridge * m * m).sum();
-        (direction, ridge > 0.5 * dot(&pulls, &moves))
+        (direction, factor.ridge(&moves) > 0.5 * dot(&pulls, &moves))
     }
 
     /// Moves to the minimum of `face`, or of a part of it. Returns `false` if there is none.
-    fn descend(
-        &self,
-        mut face: Vec<Free>,
-        step: &mut [f64],
-        factor: &mut Cholesky,
-        workers: &Workers,
-    ) -> Result<bool> {
+    fn descend(&self, mut face: Vec<Free>, step: &mut [f64], workers: &Workers) -> Result<bool> {
         loop {
             workers.check()?;
             let slopes = self.slopes(step);
-            let (direction, flat) = self.direction(&face, step, &slopes, factor);
+            let (direction, flat) = self.direction(&face, step, &slopes);
             let room = |free: &Free, step: &[f64]| match direction[free.at] {
                 0.0 => f64::INFINITY,
                 towards if towards < 0.0 => (free.lower - step[free.at]) / towards,
@@ -212,14 +200,13 @@ impl Quadratic<'_> {
 
     /// Newton's method on `1 / |x + s(multiplier)|`, which is concave, from the left.
     fn within_ball(&self, radius: f64, step: &mut [f64], workers: &Workers) -> Result<()> {
-        let (mut factor, mut multiplier) = (Cholesky::default(), 0.0);
+        let mut multiplier = 0.0;
         let mut point = self.x.to_vec();
         for _ in 0..60 {
             workers.check()?;
             let sizes: Vec<f64> = (0..step.len()).map(|j| self.entry(j, j) + multiplier).collect();
-            if !factor.factor(&sizes, |i, j| if i == j { sizes[i] } else { self.entry(i, j) }) {
-                return Ok(());
-            }
+            let entry = |i: usize, j: usize| if i == j { sizes[i] } else { self.entry(j, i) };
+            let Some(factor) = Cholesky::with_sizes(&sizes, entry) else { return Ok(()) };
             for (j, step) in step.iter_mut().enumerate() {
                 *step = -self.gradient[j] - multiplier * self.x[j];
             }

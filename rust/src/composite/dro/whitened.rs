@@ -10,11 +10,12 @@ use rand::SeedableRng;
 use super::certificate::Certifier;
 use super::metric::Blend;
 use super::{Groups, Point, Selection};
-use crate::composite::dense::{Cholesky, add_transposed};
+use crate::composite::dense::add_transposed;
 use crate::composite::gauge::default_passes;
 use crate::composite::solve::ProxLinearPlan;
 use crate::composite::{Outer, Task};
 use crate::error::Result;
+use crate::linalg::cholesky::Cholesky;
 use crate::linalg::vector::{axpy, dot};
 use crate::model::objective::{Batch, Level, Population, check_finite};
 use crate::model::regularizer::Regularizer;
@@ -70,15 +71,16 @@ impl Whitened<'_> {
     /// Whitens the Hessian of `blend` at `x`, and returns the passes that it took.
     fn centre(&self, x: &[f64], blend: &Blend, generator: &mut Generator) -> Result<f64> {
         let (groups, mut passes) = (self.groups, 0.0);
-        let mut factor = (x.len() <= WHITENING_LIMIT).then(Cholesky::default);
-        if let Some(factor) = &mut factor {
+        let mut factor = None;
+        if x.len() <= WHITENING_LIMIT {
             let curvature;
             (curvature, passes) = groups.curvature(x, blend, generator)?;
             let matrix = curvature.matrix(&groups.problem.risk.design, &groups.workers)?;
             // A little of the diagonal keeps dependent columns from blowing the change up.
             let entry =
                 |i, j| matrix[(i, j)] * if i == j { 1.0 + 1e-9 } else { 1.0 } + groups.ridge(i, j);
-            factor.factor(&(0..x.len()).map(|j| entry(j, j)).collect::<Vec<_>>(), entry);
+            factor =
+                Cholesky::with_sizes(&(0..x.len()).map(|j| entry(j, j)).collect::<Vec<_>>(), entry);
         }
         *self.change.lock().unwrap_or_else(PoisonError::into_inner) =
             Arc::new(Change { origin: x.to_vec(), factor });
