@@ -198,3 +198,8 @@ def test_a_wrong_gradient_stalls_soon():
 def test_refusals(change, error, message):
     with pytest.raises(error, match=message):
         banana(**{"x0": START, **change})
+
+
+def test_a_wrong_length_is_not_blamed_on_a_batch():
+    with pytest.raises(ValueError, match=r"hessp must have shape \(2,\); got \(3,\)"):
+        minimize(rosen, [0.0, 0.0], method=arc, jac=rosen_der, hessp=lambda x, v: np.ones(3))

@@ -132,7 +132,11 @@ pub fn accumulate(
     let array = to_array(what, returned)?;
     let long = |length: &&usize| **length != 1;
     if !array.shape().iter().filter(long).eq(shape.iter().filter(long)) {
-        let requirement = format!("have shape {}, as a mean over the batch", tuple(shape));
+        // A further axis is most likely one of terms.
+        let per_term =
+            array.shape().iter().filter(long).count() > shape.iter().filter(long).count();
+        let hint = if per_term { ", as a mean over the batch" } else { "" };
+        let requirement = format!("have shape {}{hint}", tuple(shape));
         return Err(Error::invalid(what, requirement, tuple(array.shape())));
     }
     let values = array.try_readonly().map_err(PyErr::from)?;
