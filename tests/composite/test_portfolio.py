@@ -139,6 +139,37 @@ def test_cash_wins_when_risk_is_dear():
     np.testing.assert_allclose(result.x, np.eye(7)[-1], atol=1e-12)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("data", ["cash", "twins", "few periods"])
+@pytest.mark.parametrize(
+    ("regularizer", "convex_form"),
+    [
+        (Simplex(), lambda x: (0, [x >= 0, cp.sum(x) == 1])),
+        (Box(-1, 1), lambda x: (0, [cp.abs(x) <= 1])),
+        (Ball(1), lambda x: (0, [cp.norm2(x) <= 1])),
+        (L2(0.1), lambda x: (0.05 * cp.sum_squares(x), [])),
+    ],
+)
+def test_an_optimum_without_risk_is_certified(seed, data, regularizer, convex_form):
+    rng = np.random.default_rng(seed)
+    risky = rng.normal(0.05, 1, (300, 6))
+    returns = {
+        "cash": np.c_[risky, np.full(300, 0.01)],
+        "twins": np.c_[risky, risky],
+        "few periods": rng.normal(0.01, 0.05, (20, 60)),
+    }[data]
+    result = minimize(MeanSemideviation(returns, risk_aversion=2, regularizer=regularizer))
+    assert_certified(result, by_cvxpy(MeanSemideviation, returns, 2, convex_form)[0])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("regularizer", [None, L1(1e-3)])
+def test_too_few_periods_allow_unbounded_gains(seed, regularizer):
+    returns = np.random.default_rng(seed).normal(0.01, 0.05, (24, 60))
+    with pytest.warns(statopt.ConvergenceWarning, match="without bound"):
+        minimize(MeanSemideviation(returns, risk_aversion=10, regularizer=regularizer))
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("twin", [np.full(2000, 0.01), RETURNS[:, 0] + 0.01])
 def test_arbitrage_is_unbounded(kind, twin):

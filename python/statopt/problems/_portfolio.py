@@ -88,10 +88,11 @@ class MeanSemideviation(_Portfolio):
 
     Notes
     -----
-    ``auto`` takes Newton steps with exact gradients and a sampled Hessian, for at most 1,000
-    passes; above 1,500 assets it is proximal L-BFGS. ``civr`` and ``nested_spider`` sample the
-    periods, with the options and budget of :class:`Composition`. With a convex regulariser all end
-    with a certified gap, but only the Newton steps can certify an optimum that has no risk.
+    ``auto`` takes Newton steps with exact gradients and a sampled Hessian. Where those are slow, as
+    at an optimum that has no risk, the method of multipliers follows; the budget is 1,000 passes.
+    Above 1,500 assets it is proximal L-BFGS. ``civr`` and ``nested_spider`` sample the periods,
+    with the options and budget of :class:`Composition`. With a convex regulariser all end with a
+    certified gap, but L-BFGS and the sampling methods cannot certify an optimum that has no risk.
 
     Examples
     --------

@@ -3,6 +3,7 @@
 //! Both risks depend on the shortfalls `s_i = (mean - r_i)'x`. So the inner level is
 //! `(mean'x, mean_i s_i^2)`, with only the positive `s_i` for the semideviation.
 
+mod multipliers;
 mod semideviation;
 mod variance;
 

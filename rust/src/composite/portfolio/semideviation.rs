@@ -3,23 +3,28 @@
 //! The mean square of the shortfalls is `v = x'Sx`, where `S` is the second moment of the rows
 //! that fall short. The root is smoothed to `sqrt(v + smoothing^2)`, since the optimum may have no
 //! risk at all. Any smoothing leaves `gradient'z` below the objective at every `z`, which certifies.
+//! Where these steps are slow or stall, [`Multipliers`] takes over.
 
 use rand::RngExt;
 
+use super::multipliers::Multipliers;
 use super::variance::centred_sums;
 use super::{Portfolio, Shortfalls};
 use crate::composite::bound::tangent_bound;
 use crate::composite::dense::{add_outer, add_transposed, multiply, update_bfgs};
-use crate::composite::gauge::{Progress, stalled, unbounded};
+use crate::composite::gauge::{Progress, unbounded};
 use crate::composite::penalty::{advance, change};
 use crate::composite::quadratic::Quadratic;
 use crate::descent::line_search::{LineSearch, Probe};
 use crate::error::{Result, filled};
-use crate::linalg::vector::{axpy, dot, max_abs, scale, sum_pairs};
+use crate::linalg::vector::{axpy, dot, max_abs, norm, scale, sum_pairs};
 use crate::run::{Generator, Limits, Measure, Method, Report};
 
 /// The start is solved on one row in this many.
 const THINNING: usize = 24;
+
+/// The passes after which the steps count as slow.
+const PATIENCE: f64 = 60.0;
 
 #[derive(Clone)]
 struct Point {
@@ -45,6 +50,10 @@ pub struct Newton<'a> {
     /// The decreases that the last two steps promised.
     promises: [f64; 2],
     progress: Progress,
+    stuck: bool,
+    /// The norm of the start, or one if that is zero.
+    scale: f64,
+    successor: Option<Multipliers<'a>>,
     passes: f64,
 }
 
@@ -65,6 +74,9 @@ impl<'a> Newton<'a> {
                 * max_abs(&shortfalls.spreads).max(max_abs(&shortfalls.means)).max(1e-100),
             promises: [f64::INFINITY; 2],
             progress: Progress::new(25),
+            stuck: false,
+            scale: Some(norm(&x)).filter(|&size| size > 0.0).unwrap_or(1.0),
+            successor: None,
             passes: 1.0,
             at: Point { pull: x.clone(), x, square: f64::NAN },
         })
@@ -293,10 +305,20 @@ impl<'a> Newton<'a> {
 
 impl Method for Newton<'_> {
     fn name(&self) -> String {
-        "sampled_newton".to_owned()
+        if self.successor.is_some() { "sampled_newton+multipliers" } else { "sampled_newton" }
+            .to_owned()
     }
 
     fn step(&mut self, limits: Limits) -> Result<Report> {
+        // A point that is running away is left to do so.
+        let slow = self.passes > PATIENCE && norm(&self.at.x) < 1e9 * self.scale;
+        if self.successor.is_none() && (self.stuck || slow) {
+            self.successor =
+                Some(Multipliers::new(self.shortfalls, &self.at.x, self.scale, self.passes)?);
+        }
+        if let Some(successor) = &mut self.successor {
+            return successor.step();
+        }
         let moved = match self.planned.take() {
             Some(planned) => self.descend(planned, None)?,
             None => self.start().map(|()| true)?,
@@ -328,12 +350,12 @@ impl Method for Newton<'_> {
         }
         self.planned = Some(planned);
         let error = if gap.is_finite() { gap.abs() } else { self.promises[1].abs() };
-        let stuck = self.progress.is_stuck(fun, self.rounding(), error) || !moved;
-        let halt = if max_abs(&self.at.x) > 1e40 { Some(unbounded()) } else { stuck.then(stalled) };
+        self.stuck = self.progress.is_stuck(fun, self.rounding(), error) || !moved;
+        let halt = (max_abs(&self.at.x) > 1e40).then(unbounded);
         Ok(Report { halt, ..Report::new(fun, measure, self.passes) })
     }
 
     fn point(&self) -> &[f64] {
-        &self.at.x
+        self.successor.as_ref().map_or(&self.at.x, |successor| &successor.x)
     }
 }
