@@ -11,6 +11,8 @@ use statopt::model::loss::Loss;
 use statopt::model::risk::Risk;
 use statopt::model::rows::{Pattern, Rows, Values};
 use statopt::run::{Generator, Run, Workers};
+use statopt::stats::{Estimator, StreamingOlbm, mean_interval};
+use statopt::step::{Dtype, Gather, Qhm, Span, Table};
 
 const COUNT: usize = 20_000;
 const EACH: usize = 80;
@@ -58,5 +60,49 @@ fn linear_models(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(kernels, linear_models);
+fn qhm_step(criterion: &mut Criterion) {
+    let mut generator = Generator::seed_from_u64(0);
+    // One size stays in the cache; the other is ResNet-18's.
+    for length in [50_000, 11_700_000] {
+        let mut group = criterion.benchmark_group(format!("QHM step of {length} float32"));
+        group.throughput(Throughput::Elements(length as u64));
+        let mut arrays: [Vec<f32>; 3] = std::array::from_fn(|_| {
+            (0..length).map(|_| generator.random_range(-1.0..1.0)).collect()
+        });
+        let spans = arrays.each_mut().map(|array| Span {
+            address: array.as_mut_ptr() as usize,
+            length,
+            dtype: Dtype::F32,
+        });
+        // SAFETY: the weights, the momentum and the gradient are separate vectors of one length
+        // and type, which outlive the table and are reached only through it.
+        let mut table = unsafe { Table::new(spans.to_vec(), 2, 3) };
+        for gather in [Gather::Nothing, Gather::Norm, Gather::Drift, Gather::Yaida] {
+            // A constant gradient with decay would drive the momentum to slow subnormal values.
+            let kernel = Qhm { rate: 1e-3, momentum: 0.9, nu: 1.0, decay: 0.0, gather };
+            group.bench_function(format!("gathering {gather:?}"), |b| {
+                b.iter(|| table.run::<2, 1, 1>(black_box(&kernel), 1).unwrap());
+            });
+        }
+    }
+}
+
+fn overlapping_batch_means(criterion: &mut Criterion) {
+    let mut generator = Generator::seed_from_u64(0);
+    let samples: Vec<f64> = (0..4_000_000).map(|_| generator.random_range(-1.0..1.0)).collect();
+    let mut group = criterion.benchmark_group("OLBM");
+    group.throughput(Throughput::Elements(samples.len() as u64));
+    group.bench_function("whole series", |b| {
+        b.iter(|| mean_interval(black_box(&samples), Estimator::Olbm, 0.95, None).unwrap());
+    });
+    group.bench_function("stream", |b| {
+        b.iter(|| {
+            let mut stream = StreamingOlbm::new(Some(samples.len().isqrt())).unwrap();
+            stream.extend(black_box(&samples)).unwrap();
+            stream.interval(0.95).unwrap()
+        });
+    });
+}
+
+criterion_group!(kernels, linear_models, qhm_step, overlapping_batch_means);
 criterion_main!(kernels);
