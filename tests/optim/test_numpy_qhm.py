@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from statopt.optim import QHM, SASA
 
@@ -99,3 +100,17 @@ def test_refuses_a_misspelt_group_option_but_keeps_a_label():
     with pytest.raises(ValueError, match="did you mean 'weight_decay'"):
         QHM([{"params": BLOCK, "weightdecay": 0.1}], 0.1)
     assert QHM([{"params": BLOCK, "max_momentum": 1}], 0.1).param_groups[0]["max_momentum"] == 1
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.coo_matrix])
+def test_a_sparse_gradient_is_made_dense(form):
+    x = np.zeros((2, 2))
+    QHM(x, 1.0, momentum=0.0).step(form(np.eye(2)))
+    assert x.tolist() == [[-1, 0], [0, -1]]
+
+
+def test_a_gradient_beyond_its_parameters_range_is_named_as_such():
+    x = np.ones(2, np.float16)
+    with pytest.raises(ValueError, match=r"range of its parameter's float16; .* 1e\+06"):
+        QHM(x, 0.1).step(np.array([1, -1e6]))
+    assert x.tolist() == [1, 1]

@@ -101,3 +101,33 @@ def test_a_compiled_model_trains_as_an_eager_one_and_compiles_once(name, closure
     counter = CompileCounterWithBackend("aot_eager")
     torch.testing.assert_close(run(lambda m: torch.compile(m, backend=counter)), run(lambda m: m))
     assert counter.frame_count == 1
+
+
+@pytest.mark.parametrize("search", [False, True])
+def test_lightning_with_manual_optimisation(search):
+    lightning = pytest.importorskip("lightning")
+    trials = []
+
+    class Module(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.model, self.automatic_optimization = network(), False
+
+        def training_step(self, batch):
+            def loss():
+                trials.append(not torch.is_grad_enabled())
+                return (self.model(batch[0]) - batch[1]).square().mean()
+
+            optimizer = self.optimizers()
+            optimizer.zero_grad()
+            self.manual_backward(loss())
+            optimizer.step(**({"evaluate": loss} if search else {}))
+
+        def configure_optimizers(self):
+            optimizer, self.paced = build("SALSA", self.parameters())
+            return optimizer
+
+    trainer = lightning.Trainer(accelerator="cpu", max_steps=10, barebones=True)
+    trainer.fit(module := Module(), DataLoader(DATA, 16))
+    assert module.paced.steps == 10
+    assert any(trials) == search

@@ -11,7 +11,7 @@ from .. import _checks, _core
 from .._arrays import as_floats, as_real, check_shape
 from .._stored import check_seal, seal
 from ._backend import Array, Columns, Group, Kernel, Scalar
-from ._rule import Batch, Rows, Rule, kind_of
+from ._rule import Batch, Rows, Rule, check_callable, kind_of
 
 
 class NumpyBackend:
@@ -86,8 +86,7 @@ class Optimizer(Rule):
         evaluate : callable, optional
             Returns the batch's loss at whatever the parameters hold. Methods that search need it.
         """
-        if evaluate is not None and not callable(evaluate):
-            raise TypeError(f"evaluate must be callable; got {evaluate!r}")
+        check_callable("evaluate", evaluate)
         loss = None if loss is None else _checks.real("loss", loss)
         batch = Batch(self._rows(gradients), loss, evaluate)
         if self._scheduler is not None:
@@ -150,10 +149,12 @@ class Optimizer(Rule):
     def _conformed(self, params: list[NDArray[Any]], given: list[Any]) -> list[Any]:
         """The gradients, finite, each laid out as its parameter is and sharing no memory."""
         present = [at for at, gradient in enumerate(given) if gradient is not None]
+        converted = {}
         for at in present:
             x, g = params[at], given[at]
             if type(g) is not np.ndarray or (g.dtype, g.shape, g.strides) != _form(x):
-                g = as_real(f"gradients[{at}]", g)
+                g = g.toarray() if hasattr(g, "toarray") else g  # SciPy's sparse formats
+                g = converted[at] = as_real(f"gradients[{at}]", g)
                 check_shape(f"gradients[{at}]", g.shape, x.shape)
                 given[at] = self._backend.copy(g, x)
         columns = [params[at] for at in present], [given[at] for at in present]
@@ -163,7 +164,12 @@ class Optimizer(Rule):
             given[present[row]] = columns[1][row] = self._backend.copy(g, x)
         if not math.isfinite(self._backend.run(_core.squared_norm, [], columns[1:])[0]):
             for at in present:
-                as_floats(f"gradients[{at}]", given[at])
+                g = as_floats(f"gradients[{at}]", converted.get(at, given[at]))
+                if not np.isfinite(given[at]).all():
+                    raise ValueError(
+                        f"gradients[{at}] must be within the range of its parameter's "
+                        f"{params[at].dtype}; got a value of size {abs(g).max():g}"
+                    )
         return given
 
 

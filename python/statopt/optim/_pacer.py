@@ -51,6 +51,8 @@ class Pacer:
     group keeps its ratio to it.
     """
 
+    lent = False  # whether the parameters hold values that are about to be taken back
+
     def __init__(
         self,
         backend: Backend,
@@ -71,6 +73,9 @@ class Pacer:
         self._logged = 0
         self._written: list[float] = []
         self.publish(groups)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "lent"}
 
     def publish(self, groups: list[Group]) -> None:
         """Reads the controller's plan for the next step, and writes its rates."""
@@ -104,6 +109,8 @@ class Pacer:
 
     def before_step(self, groups: list[Group]) -> None:
         """Takes in new groups, and undoes any change that something else made to the rates."""
+        if self.lent:
+            raise RuntimeError("step must not be called inside averaged(), which would undo it")
         stale = len(groups) > len(self.ratios)
         for group, rate in zip(groups, self._written, strict=False):
             if not hasattr(group["lr"], "fill_") and group["lr"] != rate:
@@ -116,7 +123,8 @@ class Pacer:
         if stale:
             # A rate copied from another group means "as that group", not a rate to start from.
             known = dict(zip(self._written, self.ratios, strict=True))
-            rates = (float(group["lr"]) for group in groups[len(self.ratios) :])
+            added = groups[len(self.ratios) :]
+            rates = [_checks.non_negative("lr", float(group["lr"])) for group in added]
             self.ratios += [known.get(rate, rate / self.reference) for rate in rates]
             self.publish(groups)
 
@@ -206,9 +214,11 @@ class Pacer:
     def borrowed(self, params: list[Array]) -> Iterator[list[Array]]:
         """Yields copies of ``params``, and puts them back whatever happens."""
         saved = [self.backend.copy(x, x) for x in params]
+        lent, self.lent = self.lent, True
         try:
             yield saved
         finally:
+            self.lent = lent
             self.assign(params, saved)
 
     def dump(self) -> dict[str, Any]:

@@ -11,8 +11,12 @@ from typing import Any, NamedTuple
 
 from ._backend import Array, Backend, Group, Scalar
 
-# Options of other optimisers. Taken for a group's labels, they would silently do nothing.
-_FOREIGN = "betas", "dampening", "learning_rate", "maximize", "nesterov", "qhm_nu"
+# Options of other optimisers, and of a whole run. Taken for a group's labels, they would silently
+# do nothing.
+_FOREIGN = (
+    *("betas", "dampening", "learning_rate", "maximize", "nesterov", "qhm_nu", "wd"),
+    *("average", "center", "statistic", "steps_per_epoch", "total_steps"),
+)
 
 
 class Rows(NamedTuple):
@@ -76,11 +80,17 @@ class Rule(ABC):
         for key in group.keys() - defaults.keys():
             if key in _FOREIGN:
                 raise ValueError(f"a group must keep to {', '.join(defaults)}; got {key!r}")
-            if meant := get_close_matches(str(key), defaults, n=1, cutoff=0.85):
+            if meant := get_close_matches(str(key).lower(), defaults, n=1, cutoff=0.85):
                 raise ValueError(f"a group has no option {key!r}; did you mean {meant[0]!r}?")
         options = {**defaults, **group}
         self._check_group(options)
         return options
+
+
+def check_callable(name: str, function: object) -> None:
+    if function is not None and not callable(function):
+        found = type(function).__name__
+        raise TypeError(f"{name} must be a function that returns the loss; got {found}")
 
 
 def kind_of(instance: object) -> str:

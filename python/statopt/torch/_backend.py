@@ -42,6 +42,7 @@ class TorchBackend:
                     sums = [s + shards * self._near(p) for s, p in zip(sums, parts, strict=True)]
         if written:
             torch.autograd.graph.increment_version(first)
+            torch.clear_autocast_cache()  # it holds casts of the old values
         return sums
 
     def _near(self, scalar: Scalar) -> Scalar:

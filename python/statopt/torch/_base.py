@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._arrays import check_shape
 from .._stored import check_seal, seal
 from ..optim._backend import Group
-from ..optim._rule import Batch, Rows, Rule, kind_of
+from ..optim._rule import Batch, Rows, Rule, check_callable, kind_of
 from ._backend import TorchBackend
 from ._trial import Trials
 
@@ -61,6 +62,8 @@ class Optimizer(Rule, Distributed, torch.optim.Optimizer):
             Returns the batch's loss, with no backward pass. A method that searches needs either
             this or, at greater cost, a closure.
         """
+        check_callable("closure", closure)
+        check_callable("evaluate", evaluate)
         trials = None
         if self._searching() and (function := evaluate or closure):
             params = [x for group in self.param_groups for x in group["params"]]
@@ -68,11 +71,12 @@ class Optimizer(Rule, Distributed, torch.optim.Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
+            if loss is None and evaluate is None:
+                trials = None  # Lightning's closure, for a skipped batch or in manual optimisation
         known = loss.detach() if isinstance(loss, Tensor) else loss
         if trials is not None and evaluate is not None:
             known = None  # it was computed with other random numbers than the trials will be
         self._update(Batch([self._rows(group) for group in self.param_groups], known, trials))
-        torch.clear_autocast_cache()
         return loss
 
     def _rows(self, group: Group) -> Rows:
@@ -87,6 +91,11 @@ class Optimizer(Rule, Distributed, torch.optim.Optimizer):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Continues from :meth:`state_dict`. Its options replace this optimiser's."""
         check_seal(kind_of(self), state_dict.get("statopt", {}), "method")
+        for saved, group in zip(state_dict["param_groups"], self.param_groups, strict=False):
+            for key, x in zip(saved["params"], group["params"], strict=False):
+                for value in state_dict["state"].get(key, {}).values():
+                    if isinstance(value, Tensor):
+                        check_shape("state", tuple(value.shape), tuple(x.shape))
         restored = self._restore(state_dict["statopt"]["method"])
         super().load_state_dict(state_dict)
         vars(self).update(restored)

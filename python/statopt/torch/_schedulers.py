@@ -63,12 +63,12 @@ class Scheduler(Schedule, Distributed, LRScheduler):
     def _see_gradients(self) -> None:
         if self._open:
             return
-        self._open = True
         # GradScaler steps a fused optimiser even after an overflow, and tells it to do nothing.
         # After the warm-up that is not worth waiting for a device to find out.
         overflow = getattr(self.optimizer, "found_inf", None)
         if overflow is None or not (self._pacer.warming or overflow.is_cpu) or not overflow.item():
             self._before_step(self._rows)
+        self._open = True
 
     def _rows(self) -> list[Rows]:
         groups = self.optimizer.param_groups
@@ -83,6 +83,11 @@ class Scheduler(Schedule, Distributed, LRScheduler):
         """Changes no rate: that was done when the optimiser stepped."""
         super().step(epoch)
         self.last_epoch, self._last_lr = self.steps, self.get_last_lr()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Continues from :meth:`state_dict`. Its options replace this scheduler's."""
+        super().load_state_dict(state_dict)
+        self.step()
 
     def get_lr(self) -> list[Any]:
         return self.get_last_lr()

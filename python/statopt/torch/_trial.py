@@ -1,5 +1,6 @@
 """Evaluates the loss at trial weights, leaving no trace on the model."""
 
+import math
 import sys
 import threading
 import warnings
@@ -34,6 +35,8 @@ class Trials:
         finally:
             self._set_generators(now)
             torch.clear_autocast_cache()
+        if loss is None and self._backward:
+            return math.nan  # how a training step under Lightning rejects a loss
         return loss.detach() if isinstance(loss, Tensor) else loss
 
     def _generators(self) -> list[Tensor]:
