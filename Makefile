@@ -10,7 +10,8 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 unexport DATA
 export STATOPT_DEMO_FILE := $(value DATA)
 
-.PHONY: demo test lint wheel bench bench-kernels bench-linear bench-training bench-composite bench-cubic
+.PHONY: demo test lint wheel bench bench-kernels bench-linear bench-training bench-composite bench-cubic \
+    bench-clusters
 
 demo: install-demo
 ifeq ($(origin DATA),command line)
@@ -52,6 +53,9 @@ bench-cubic: install-peers
 
 bench-composite: install-test
 	$(call run,test,composite*)
+
+bench-clusters: install-cluster
+	$(call run,cluster,clusters*)
 
 bench-training: install-training
 	$(call run,training,training*)

@@ -22,6 +22,8 @@ def as_array(name: str, value: Any) -> NDArray[Any]:
         return np.from_dlpack(value.float() if narrow else value)
     if hasattr(type(value), "recordmask") and np.ma.is_masked(value):  # np.ma loads on first use
         raise ValueError(f"{name} must have no missing values; got a masked array with some")
+    if hasattr(type(value), "tocsr"):
+        raise TypeError(f"{name} must be dense; got a sparse matrix: pass {name}.toarray()")
     try:
         return np.asarray(value)
     except ValueError as error:

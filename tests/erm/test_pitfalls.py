@@ -219,3 +219,18 @@ def test_a_weak_l1_term_on_wide_data(loss):
     y = 2e5 + 3e4 * (X[:, :10].sum(1) + rng.normal(size=50))
     result = minimize(ERM(X, y, loss=loss, l1=0.01, fit_intercept=True))
     assert result.success and np.count_nonzero(result.x) <= 50
+
+
+@pytest.mark.parametrize("penalty", [{"l2": 1e-6}, {"l1": 1.0}, {}])
+def test_many_rows_of_few_distinct_values(penalty):
+    """Sums of equal terms round the same way every time."""
+    rng = np.random.default_rng(0)
+    X = 1.0 * (rng.random((1_000_000, 3)) < 0.1)
+    y = 1.0 * (rng.random(len(X)) < 0.1 * (1 + X[:, 0]))
+    assert minimize(ERM(X, y, loss="squared", fit_intercept=True, **penalty)).success
+
+
+def test_non_negative_least_squares_with_dependent_columns():
+    X, y = corpora.libsvm("a9a.libsvm.gz")
+    box = statopt.regularizers.Box(lower=0)
+    assert minimize(ERM(X, y, loss="squared", regularizer=box, fit_intercept=True)).success

@@ -234,3 +234,25 @@ def test_a_path_equals_separate_fits(model):
 def test_the_default_path_starts_at_zero_coefficients():
     path = regularization_path(LogisticRegression(l1_ratio=0.5), *iris(3), n_values=2, eps=0.98)
     assert np.abs(path.coefs[0]).max() < 1e-12 < np.abs(path.coefs[1]).max()
+
+
+def test_an_exact_fit_has_no_gap():
+    X = np.random.default_rng(0).normal(size=(30, 4))
+    assert Lasso().fit(X, np.full(30, 7.0)).gap_ == Ridge(0).fit(X, X.sum(axis=1) + 3).gap_ == 0
+
+
+def test_two_kinds_of_weight_must_leave_two_classes_together():
+    X, y = iris(3)
+    with pytest.raises(ValueError, match="class_weight must"):
+        LogisticRegression(class_weight={"a": 0}).fit(X, y, y != "b")
+
+
+def test_a_path_needs_a_penalty_but_may_end_without_one():
+    X, y = iris(2)
+    with pytest.raises(ValueError, match="penalty=None"):
+        regularization_path(LogisticRegression(penalty=None), X, y)
+    path = regularization_path(LogisticRegression(tol=1e-12), X, y, [1, np.inf])
+    free = theirs("LogisticRegression", C=np.inf, solver="newton-cholesky").fit(X, y)
+    assert_allclose(path.coefs[1], free.coef_, rtol=1e-6)
+    with pytest.raises(TypeError, match="y must be dense"):
+        Ridge().fit(X, sp.csr_array(X))

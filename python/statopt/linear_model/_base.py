@@ -157,7 +157,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         self.n_rounds_ = sum(result.rounds for result in results)
         if not self.n_rounds_:
             del self.n_rounds_
-        self.gap_ = max(r.gap / max(r.fun, r.gap) if r.gap else 0.0 for r in results)
+        self.gap_ = max(map(_relative_gap, results))
         for result in [result for result in results if not result.success][:1]:
             why = (
                 f"max_iter = {limit} was reached." if result.status == "stopped" else result.message
@@ -232,6 +232,14 @@ def _non_negative(risk: Risk) -> Box:
 
 def dense(coef: Any) -> Any:
     return coef.toarray() if hasattr(coef, "toarray") else coef
+
+
+def _relative_gap(result: Result) -> float:
+    """Zero for an exact fit, whose objective is itself no more than rounding."""
+    gap = result.gap or 0.0
+    if result.fun <= 2 * gap and result.success and "rounding floor" in result.message:
+        return 0.0
+    return gap / max(result.fun, gap) if gap else 0.0
 
 
 def iterations(result: Result) -> int:

@@ -93,9 +93,8 @@ class _Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
             )
         if isinstance(self.class_weight, str):
             of_class[np.isinf(of_class)] = 0  # A class that has no weight to balance.
-        if not (
-            np.isfinite(of_class).all() and of_class.min() >= 0 and np.count_nonzero(of_class) > 1
-        ):
+        kept = np.count_nonzero(of_class * np.bincount(indices.astype(int), weights))
+        if not (np.isfinite(of_class).all() and of_class.min() >= 0 and kept > 1):
             raise ValueError(
                 f"class_weight must be non-negative and keep two classes; got {self.class_weight!r}"
             )

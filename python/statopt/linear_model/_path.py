@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .. import _checks, _core
-from .._arrays import Floats, as_floats
+from .._arrays import Floats, as_real, check_shape
 from .._shards import Link, ShardedRisk
 from ..problems import ERM
 from ._base import LinearModel, Task
@@ -71,12 +71,15 @@ def regularization_path(
     if not isinstance(estimator, LinearModel):
         raise TypeError(f"estimator must come from statopt.linear_model; got {estimator!r}")
     n_values, eps = _checks.integer("n_values", n_values), _checks.positive("eps", eps)
+    if getattr(estimator, "penalty", "l2") is None:
+        raise ValueError("estimator must have a penalty to vary; got penalty=None")
     model = clone(estimator).set_params(warm_start=True)
     parameter, tasks = model._strength, model._prepare(X, y, sample_weight)
     power = -1 if parameter == "C" else 1  # The penalty grows as this power of the parameter.
     if values is None:
         values = _strongest(model, tasks, power, eps) * np.geomspace(1, eps, n_values) ** power
-    values = as_floats("values", values, (None,)).copy()
+    values = as_real("values", values).astype(np.float64)
+    check_shape("values", values.shape, (None,))
     if not values.size:
         raise ValueError("values must not be empty; got none")
     fits = {}

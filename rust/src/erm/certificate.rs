@@ -222,9 +222,9 @@ pub fn sum_error(risk: &Risk) -> f64 {
     error_of_sum(risk.count())
 }
 
-/// The relative error of a sum of `count` terms.
+/// The relative error of a sum of `count` terms. Equal terms round alike, so part of it is linear.
 pub fn error_of_sum(count: usize) -> f64 {
-    (16.0 + (count as f64).sqrt()) * f64::EPSILON
+    (16.0 + (count as f64).sqrt() + count as f64 / 32.0) * f64::EPSILON
 }
 
 /// The weighted sums of feasible duals that tell how to balance them: of the positive and the
