@@ -23,7 +23,7 @@ endif
 
 test: install-test
 	cargo test --quiet --lib
-	"$(TEST)/pytest" -q -n 2
+	"$(TEST)/pytest" -q -n 2 --dist loadgroup
 
 lint: environment-test
 	"$(TEST)/ruff" check

@@ -99,7 +99,7 @@ def _holds_indices(groups: Any, rows: int) -> bool:
     if isinstance(groups, list | tuple):
         crossed = len(groups) == rows and isinstance(groups[0], tuple)
         return bool(groups) and not crossed and np.ndim(groups[0]) > 0
-    shape = getattr(groups, "shape", ())
+    shape: tuple[int, ...] = getattr(groups, "shape", ())
     if len(shape) != 2 or hasattr(groups, "columns"):
         return False
     return shape[0] != rows or shape[1] >= max(rows, 2)
@@ -127,7 +127,7 @@ def _from_indices(groups: Any, rows: int) -> tuple[NDArray[Any], Indices, Indice
 
 
 def _from_labels(groups: Any, rows: int) -> tuple[NDArray[Any], Indices, Indices]:
-    shape = getattr(groups, "shape", ())
+    shape: tuple[int, ...] = getattr(groups, "shape", ())
     if len(shape) == 2 and shape[1] > 1:
         frame = hasattr(groups, "columns")
         table = groups.to_numpy(object) if frame else as_array("groups", groups)
