@@ -25,6 +25,17 @@ def is_sharded(X: Any) -> bool:
     return is_dask(X)
 
 
+def _check_names(shards: Any) -> None:
+    """Columns are matched by position, so shards that name theirs must agree."""
+    named = [(k, list(part.columns)) for k, part in enumerate(shards) if hasattr(part, "columns")]
+    for number, names in named:
+        if names != named[0][1]:
+            raise ValueError(
+                f"X must have the same columns, in the same order, in every shard; "
+                f"got {names} in shard {number} after {named[0][1]}"
+            )
+
+
 class Engine:
     """Runs functions on shards. Here a handle is the value itself."""
 
@@ -34,6 +45,7 @@ class Engine:
 
     def split(self, X: Any, columns: dict[str, Any]) -> list[Split]:
         """The checked shards of ``X``, then the blocks of each input that has a value a row."""
+        _check_names(X)
         rows = [check_rows(part, number, True) for number, part in enumerate(X)]
         lengths = [len(part) for part in rows]
         return [(rows, [*lengths]), *(self.parts(*item, len(X)) for item in columns.items())]
