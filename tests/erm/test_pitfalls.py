@@ -234,3 +234,16 @@ def test_non_negative_least_squares_with_dependent_columns():
     X, y = corpora.libsvm("a9a.libsvm.gz")
     box = statopt.regularizers.Box(lower=0)
     assert minimize(ERM(X, y, loss="squared", regularizer=box, fit_intercept=True)).success
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_several_classes_with_an_l1_term_and_a_timestamp(seed):
+    rng = np.random.default_rng(seed)
+    Z = rng.normal(size=(3000, 5))
+    X = np.c_[Z, 1.7e9 + rng.uniform(0, 1e6, 3000)]
+    y = np.digitize(Z.sum(1) + rng.logistic(size=3000), [-1, 2])
+    raw, centred = (
+        minimize(ERM(data, y, loss="multinomial", l1=1e-5, fit_intercept=True))
+        for data in (X, X - X.mean(0))
+    )
+    assert raw.success and raw.fun == pytest.approx(centred.fun, rel=1e-6)

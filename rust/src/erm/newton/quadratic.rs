@@ -32,9 +32,12 @@ pub fn solve(hessian: &Mat<f64>, unknowns: &[usize], state: &State) -> Result<Ve
         });
         vector::axpy(-gradient[b] / pivot, &coupling, &mut gradient);
     }
+    // The elimination rounds relative to the uncentred column. That is all it leaves of a constant
+    // column, and could make the model indefinite along a shift that several classes share.
+    let firmness = if size - penalized > 1 { 1e-13 } else { 0.0 };
     for j in 0..penalized {
-        // What the elimination leaves of a constant column is rounding.
-        reduced[(j, j)] = reduced[(j, j)].max(1e-14 * hessian[(j, j)]);
+        let whole = hessian[(j, j)];
+        reduced[(j, j)] = reduced[(j, j)].max(1e-14 * whole) + firmness * whole;
     }
 
     let mut model = Quadratic {
