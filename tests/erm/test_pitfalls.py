@@ -233,7 +233,8 @@ def test_many_rows_of_few_distinct_values(penalty):
 def test_non_negative_least_squares_with_dependent_columns():
     X, y = corpora.libsvm("a9a.libsvm.gz")
     box = statopt.regularizers.Box(lower=0)
-    assert minimize(ERM(X, y, loss="squared", regularizer=box, fit_intercept=True)).success
+    problem = ERM(X, y, loss="squared", regularizer=box, fit_intercept=True)
+    assert all(minimize(problem, n_threads=threads).success for threads in (1, 2, 3))
 
 
 @pytest.mark.parametrize("seed", range(16))

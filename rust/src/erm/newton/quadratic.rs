@@ -65,6 +65,10 @@ pub fn solve(hessian: &Mat<f64>, unknowns: &[usize], state: &State) -> Result<Ve
             }
         }
         total += model.settle_face(state.at.slopes.len(), &state.workers)?;
+        // Gains below what a gradient's rounding can explain only push along dependent columns.
+        if round >= 2 && first.gain <= 1e-24 * state.fun {
+            break;
+        }
     }
 
     let mut step = model.step;
@@ -126,14 +130,14 @@ impl Quadratic<'_> {
     /// Minimises over the free unknowns. One that meets a kink or a bound on the way stays there,
     /// and the direction of the rest is corrected without a new factor.
     ///
-    /// A face of more unknowns than the Hessian's `rank` gets a little ridge, or the corrections
-    /// would lose every digit.
+    /// A little ridge keeps rounding from driving the point along dependent columns. A face of more
+    /// unknowns than the Hessian's `rank` needs more, or the corrections would lose every digit.
     fn settle_face(&mut self, rank: usize, workers: &Workers) -> Result<f64> {
         let free: Vec<usize> = (0..self.step.len()).filter(|&j| self.is_free(j)).collect();
         let entry = |a: usize, b: usize| {
             self.hessian[(free[a], free[b])] + if a == b { self.penalty.l2 } else { 0.0 }
         };
-        let firmness = if free.len() >= rank { 1e-9 } else { 0.0 };
+        let firmness = if free.len() >= rank { 1e-9 } else { 1e-10 };
         let factor = Cholesky::new(free.len(), |a, b| {
             entry(a, b) * if a == b { 1.0 + firmness } else { 1.0 }
         });
