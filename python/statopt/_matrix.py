@@ -29,7 +29,7 @@ class Matrix:
 
 def as_matrix(name: str, value: Any) -> Matrix:
     """Check a dense or sparse matrix. C-ordered arrays and CSR of floats are not copied."""
-    value = _unwrap_sparse(value)
+    value = unwrap_sparse(value)
     sparse = sys.modules.get("scipy.sparse")  # Whoever holds a sparse matrix has imported it.
     if sparse is not None and sparse.issparse(value):
         return _from_sparse(name, value)
@@ -48,7 +48,7 @@ def _shape(name: str, shape: tuple[int, ...]) -> tuple[int, int]:
     return shape[0], shape[1]
 
 
-def _unwrap_sparse(value: Any) -> Any:
+def unwrap_sparse(value: Any) -> Any:
     """A sparse tensor or DataFrame as SciPy's matrix; anything else as it is."""
     torch, pandas = sys.modules.get("torch"), sys.modules.get("pandas")
     if pandas is not None and isinstance(value, pandas.DataFrame):

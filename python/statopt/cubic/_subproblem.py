@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .. import _checks, _core
 from .._arrays import Floats, as_floats, as_real, check_shape
-from .._matrix import Matrix, _unwrap_sparse, as_matrix
+from .._matrix import Matrix, as_matrix, unwrap_sparse
 from .._result import ConvergenceWarning
 
 # Up to this dimension a sparse matrix is solved faster, and exactly, as a dense one.
@@ -98,7 +98,7 @@ def solve_subproblem(
     d = gradient.size
 
     if type(H) is not np.ndarray:
-        H = _unwrap_sparse(H)
+        H = unwrap_sparse(H)
         if hasattr(H, "shape"):
             check_shape("H", tuple(H.shape), (d, d))
         sparse = sys.modules.get("scipy.sparse")

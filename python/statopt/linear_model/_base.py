@@ -13,7 +13,6 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils import check_random_state
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -158,9 +157,10 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         if not self.n_rounds_:
             del self.n_rounds_
         self.gap_ = max(map(_relative_gap, results))
-        for result in [result for result in results if not result.success][:1]:
+        failed = next((result for result in results if not result.success), None)
+        if failed is not None:
             why = (
-                f"max_iter = {limit} was reached." if result.status == "stopped" else result.message
+                f"max_iter = {limit} was reached." if failed.status == "stopped" else failed.message
             )
             message = f"{type(self).__name__} did not converge: {why}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
@@ -190,7 +190,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             raise TypeError(
                 f"random_state must be an integer or a RandomState; got {self.random_state!r}"
             )
-        return int(check_random_state(self.random_state).randint(2**31))
+        return int(self.random_state.randint(2**31))
 
     def _threads(self) -> int:
         jobs = -1 if self.n_jobs is None else _checks.integer("n_jobs", self.n_jobs, -(2**31))

@@ -41,8 +41,8 @@ impl<'a> Auto<'a> {
         {
             let norms = rows.map(&state.workers, |i| rows.squared_norm(i))?;
             state.passes += 0.5;
-            if natural_ridge(problem, &norms) <= weakest && !has_stiff_columns(&mut state, &norms)?
-            {
+            let natural = natural_ridge(problem, &norms);
+            if natural <= weakest && !has_stiff_columns(&mut state, natural)? {
                 let mut sdca = Sdca::with_defaults(state, run.generator());
                 (sdca.norms, sdca.impatient) = (norms, true);
                 return Ok(Self {
@@ -56,8 +56,8 @@ impl<'a> Auto<'a> {
 }
 
 /// Whether the ridge is weak only because of a few large columns, which cost Newton nothing.
-fn has_stiff_columns(state: &mut State, norms: &[f64]) -> Result<bool> {
-    if natural_ridge(state.problem, norms) <= 30.0 * state.problem.penalty.l2 {
+fn has_stiff_columns(state: &mut State, natural: f64) -> Result<bool> {
+    if natural <= 30.0 * state.problem.penalty.l2 {
         return Ok(false);
     }
     let mut squares = state.problem.risk.column_squares(&state.workers)?;
