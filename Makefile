@@ -23,6 +23,7 @@ endif
 
 test: install-test
 	cargo test --quiet --lib
+	"$(TEST)/stubtest" --allowlist .ci/stubtest-allowlist --mypy-config-file pyproject.toml statopt._core
 	"$(TEST)/pytest" -q -n 2 --dist loadgroup
 
 lint: environment-test
