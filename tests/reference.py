@@ -25,18 +25,34 @@ class Case:
     sample_weight: np.ndarray | None = None
     bounds: tuple[float, float] | None = None
     sparse: bool = False
+    total: float | None = None
+    """Of a simplex."""
+    radius: float | None = None
+    """Of a ball."""
 
     def but(self, **changes):
         return replace(self, **changes)
 
+    def keywords(self):
+        names, sets = ("loss", "l2", "l1", "fit_intercept", "sample_weight"), statopt.regularizers
+        constraint = (
+            (self.bounds and sets.Box(*self.bounds))
+            or (self.total and sets.Simplex(self.total))
+            or (self.radius and sets.Ball(self.radius))
+        )
+        return {name: getattr(self, name) for name in names} | {"regularizer": constraint}
+
     def problem(self):
-        keywords = {
-            name: getattr(self, name)
-            for name in ("loss", "l2", "l1", "fit_intercept", "sample_weight")
-        }
-        box = self.bounds and statopt.regularizers.Box(*self.bounds)
         X = sp.csr_array(self.X) if self.sparse else self.X
-        return statopt.problems.ERM(X, self.y, regularizer=box, **keywords)
+        return statopt.problems.ERM(X, self.y, **self.keywords())
+
+    def feasible(self, w):
+        """A nearby point that meets the constraint."""
+        if self.total:
+            return np.maximum(w, 0) * (self.total / np.maximum(w, 0).sum())
+        if self.radius:
+            return w * (self.radius / max(np.linalg.norm(w), self.radius))
+        return np.clip(w, *self.bounds) if self.bounds else w
 
     def risk(self, z):
         """The mean loss, and its gradient in the margins."""
@@ -65,7 +81,7 @@ class Case:
         )
 
     def optimum(self, start=None):
-        """The least objective that L-BFGS-B finds, on standardised columns split by sign."""
+        """The least objective that SciPy finds, on standardised columns split by sign."""
         d, outputs = self.X.shape[1], (self.y.max() + 1,) if self.loss == "multinomial" else ()
         centre = self.X.mean(0) * self.fit_intercept
         size = np.sqrt(((self.X - centre) ** 2).mean(0) + self.l2)
@@ -89,7 +105,7 @@ class Case:
             penalty = self.l2 / 2 * np.sum(w * w) + self.l1 * np.sum(up + down)
             return value + penalty, np.concatenate(gradient).ravel()
 
-        lower, upper = self.bounds or (-np.inf, np.inf)
+        lower, upper = self.bounds or (0 if self.total else -np.inf, np.inf)
         ones, zeros = np.ones((d, *outputs)), np.zeros((1, *outputs))
         least = np.concatenate([0 * ones, 0 * ones, zeros - np.inf]).ravel()
         most = np.concatenate([upper * size * ones, -lower * size * ones, zeros + np.inf]).ravel()
@@ -97,9 +113,27 @@ class Case:
         if start is not None:
             w, b = start.x, start.intercept + centre @ start.x
             flat = np.concatenate([np.maximum(w, 0) * size, np.maximum(-w, 0) * size, [b]]).ravel()
-        options = {"ftol": 1e-16, "gtol": 1e-13, "maxiter": 3000, "maxcor": 30}
-        bounds = np.stack([least, most], axis=1)
-        return minimize(fun, flat, jac=True, method="L-BFGS-B", bounds=bounds, options=options).fun
+        given = {"jac": True, "bounds": np.stack([least, most], axis=1)}
+        if not (self.total or self.radius):
+            options = {"ftol": 1e-16, "gtol": 1e-13, "maxiter": 3000, "maxcor": 30}
+            return minimize(fun, flat, method="L-BFGS-B", options=options, **given).fun
+
+        def slack(flat):
+            w = np.subtract(*unpack(flat)[:2])
+            return 1 - (w.sum() / self.total if self.total else np.sum(w * w) / self.radius**2)
+
+        def normal(flat):
+            w = np.subtract(*unpack(flat)[:2])
+            g = -(ones / self.total if self.total else 2 * w / self.radius**2) / size
+            return np.concatenate([g, -g, zeros]).ravel()
+
+        tie = {"type": "eq" if self.total else "ineq", "fun": slack, "jac": normal}
+        options = {"ftol": 1e-14, "maxiter": 150}
+        up, down, b = unpack(
+            minimize(fun, flat, method="SLSQP", constraints=tie, options=options, **given).x
+        )
+        w = self.feasible(up - down) if (up > down).any() or self.radius else ones * np.nan
+        return np.nan_to_num(self.objective(w, b - centre @ w), nan=np.inf)
 
     def check(self, result, tol=1e-6):
         """The result is certified, its `fun` is its objective, and its gap covers its error."""
@@ -132,14 +166,14 @@ def plain_case(loss, rows=120, columns=10, seed=0, **fields):
     return Case(X, labelled(X, loss, rng), loss, **fields)
 
 
-def awkward_case(seed):
+def awkward_case(seed, shape=None):
     """Any loss and penalty, on data with some of the faults of real data."""
     rng = np.random.default_rng(seed)
 
     def maybe(chance):
         return rng.random() < chance
 
-    n, d = rng.choice([4, 12, 60, 300]), rng.choice([1, 3, 10, 40])
+    n, d = shape or (rng.choice([4, 12, 60, 300]), rng.choice([1, 3, 10, 40]))
     X = rng.normal(size=(n, d))
     if maybe(0.3):
         X += 3 * rng.normal(size=(n, 1))

@@ -20,10 +20,7 @@ def problem_of(case, X=None, y=None, **changes):
     if X is None:
         count = len(case.X)
         X = split(sp.csr_array(case.X) if case.sparse else case.X, [count // 4, count // 2])
-    names = ("loss", "l2", "l1", "fit_intercept", "sample_weight")
-    keywords = {name: getattr(case, name) for name in names}
-    keywords["regularizer"] = case.bounds and statopt.regularizers.Box(*case.bounds)
-    return statopt.problems.ERM(X, case.y if y is None else y, **keywords | changes)
+    return statopt.problems.ERM(X, case.y if y is None else y, **case.keywords() | changes)
 
 
 def assert_same_answer(result, case, atol=1e-5):

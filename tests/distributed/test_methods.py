@@ -1,5 +1,7 @@
 """Every method on shards in this process, against independent optima."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -223,3 +225,27 @@ def test_what_does_not_fit_is_refused():
             minimize(problem_of(case), method="spag", options=options)
     empty = minimize(problem_of(case, [sp.csr_array((4, 4))], fit_intercept=True))
     assert (empty.intercept, empty.x.any()) == (1.5, False)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize(
+    ("constraint", "columns"),
+    [*product([{"total": 1.0}, {"radius": 0.5}], [6, 220]), ({"bounds": (1, 2)}, 6)],
+)
+def test_constraints_on_raw_columns(loss, constraint, columns):
+    """The start is far out, where a classification loss has no curvature."""
+    case = plain_case(loss, 600, columns, fit_intercept=True, **constraint)
+    case = case.but(X=case.X * np.geomspace(0.01, 100, columns) + 100)
+    alone, result = minimize(case.problem()), minimize(problem_of(case))
+    assert result.fun == pytest.approx(alone.fun, rel=2e-6)
+    if columns == 6 and "bounds" not in constraint:
+        assert result.fun - case.optimum(result) <= result.gap + 1e-12
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("constant", [1, 0.1])
+def test_a_constant_column_beside_the_intercept(loss, constant):
+    case = plain_case(loss, 3000, 5, fit_intercept=True)
+    result = minimize(problem_of(case.but(X=np.column_stack([case.X, np.full(3000, constant)]))))
+    assert result.fun == pytest.approx(case.optimum(), rel=1e-6)
+    assert result.rounds < 40

@@ -3,7 +3,6 @@
 
 use super::cluster::Cluster;
 use super::mirror::{Guards, Mirror, Tangent, excess, smooth};
-use super::proximal::lasso_rise;
 use super::shard::{Sums, Want};
 use crate::error::Result;
 use crate::linalg::vector;
@@ -76,7 +75,7 @@ impl<'a> Dane<'a> {
         let moved: Vec<f64> = next.x.iter().zip(&here.x).map(|(a, b)| a - b).collect();
         let climbs = || {
             let after = smooth(problem, &next.x, end.value, &end.gradient).1;
-            let lasso = lasso_rise(&problem.penalty, problem.coefficients(&here.x), &moved);
+            let lasso = problem.penalty.lasso_rise(problem.coefficients(&here.x), &moved);
             vector::dot(&after, &moved) + lasso > 0.0
         };
         self.moved = (self.heavy && !(self.guards.on && level && climbs())).then_some(moved);

@@ -6,7 +6,6 @@
 mod audit;
 mod cluster;
 mod dane;
-mod inner;
 mod mirror;
 mod preconditioner;
 mod proximal;
@@ -62,8 +61,7 @@ pub fn minimize(
                 let mut mirror = Mirror::sampled(problem, risk, None, run)?;
                 cluster.propose(mirror.minimum(&cluster.state.x)?);
             }
-            let unseen = 1.0 - risk.count() as f64 / shards.rows() as f64;
-            let preconditioner = Preconditioner::sampled(problem, risk, unseen, &workers)?;
+            let preconditioner = Preconditioner::sampled(problem, risk, shards.rows(), &workers)?;
             run.drive(&mut QuasiNewton::new(cluster, preconditioner, memory), PASSES)
         }
         "gd" | "agd" | "dane" | "dane_hb" | "spag" => {

@@ -3,13 +3,14 @@
 
 use faer::Mat;
 
-use super::inner::{center, conjugate_gradients};
 use super::sampled::{Sampled, drop_shifts};
 use super::shard::Moments;
+use crate::erm::certificate::error_of_sum;
 use crate::erm::problem::Problem;
 use crate::error::{Result, filled};
 use crate::linalg::cholesky::Cholesky;
-use crate::linalg::vector;
+use crate::linalg::conjugate::conjugate_gradients;
+use crate::linalg::vector::{self, center, reciprocal};
 use crate::model::extract::Extract;
 use crate::model::gram::row_cost;
 use crate::model::risk::Risk;
@@ -31,6 +32,7 @@ struct Correlations<'a> {
     kept: Vec<usize>,
     compact: Option<Extract>,
     shrinkage: Vec<f64>,
+    constant: f64,
     model: Sampled,
     /// For narrow data, a factor of each class's block; with one class, the matrix too.
     factors: Vec<Cholesky>,
@@ -44,11 +46,11 @@ impl<'a> Preconditioner<'a> {
         Ok(Self { problem, scaled, diagonal, sample: None })
     }
 
-    /// `unseen` is the share of the rows that the sample lacks.
+    /// The sample is `drawn` from `count` rows.
     pub fn sampled(
         problem: &'a Problem<'a>,
         drawn: Risk<'a>,
-        unseen: f64,
+        count: usize,
         workers: &Workers,
     ) -> Result<Self> {
         let rows = &drawn.design.rows;
@@ -61,13 +63,21 @@ impl<'a> Preconditioner<'a> {
             return Self::diagonal(problem, true);
         }
         // A column is trusted once it is in more rows than a row has entries.
-        let live = live.count().max(1) as f64;
+        let (live, unseen) = (live.count().max(1) as f64, 1.0 - rows.count() as f64 / count as f64);
+        // Beside an intercept, and with no penalty, only rounding would move a constant column.
+        let adrift = drawn.design.intercept && problem.penalty.is_none();
         let counts = kept.iter().map(|&j| f64::from(counts[j]));
         let prior = (0.45 * unseen).max(1e-12) * (1.0 + counts.clone().sum::<f64>() / live);
+        // Without a ridge, less would let rounding drive steps along dependent columns.
+        let least = if problem.penalty.l2 == 0.0 { 1e-9 } else { 0.0 };
         let sample = Correlations {
             drawn,
             compact: (!rows.is_dense()).then(|| Extract::new(rows, &kept, workers)).transpose()?,
-            shrinkage: counts.chain([live]).map(|count| prior / (prior + count)).collect(),
+            shrinkage: counts
+                .chain([live])
+                .map(|count| (prior / (prior + count)).max(least))
+                .collect(),
+            constant: if adrift { 1e-12 + 4.0 * error_of_sum(count) } else { 0.0 },
             kept,
             model: Sampled::default(),
             factors: Vec::new(),
@@ -91,7 +101,13 @@ impl<'a> Preconditioner<'a> {
             second: sample.gather(&moments.second),
         };
         let (point, workers) = (sample.gather(x), &sample.workers);
-        sample.model = Sampled::new(&sample.risk(), &sample.shrinkage, &point, &whole, workers)?;
+        sample.model = Sampled::new(
+            &sample.risk(),
+            &sample.shrinkage,
+            &point,
+            (&whole, sample.constant),
+            workers,
+        )?;
         if design.intercept {
             sample.scatter(&sample.model.diagonal, &mut self.diagonal);
         }
@@ -162,11 +178,6 @@ impl<'a> Preconditioner<'a> {
     }
 }
 
-/// Zero where there is no curvature to go by.
-pub fn reciprocal(curvature: f64) -> f64 {
-    if curvature > 1e-290 { curvature.recip() } else { 0.0 }
-}
-
 impl Correlations<'_> {
     fn risk(&self) -> Risk<'_> {
         let rows = self.compact.as_ref().map_or(self.drawn.design.rows, Extract::rows);
@@ -208,13 +219,8 @@ impl Correlations<'_> {
         let Some(matrix) = &self.matrix else {
             return self.model.multiply(&self.risk(), v, &self.workers);
         };
-        self.workers.check()?;
-        let mut image = vec![0.0; v.len()];
-        for (j, &v) in v.iter().enumerate().filter(|&(_, &v)| v != 0.0) {
-            vector::axpy(v, matrix.col_as_slice(j), &mut image);
-        }
-        v.copy_from_slice(&image);
-        Ok(())
+        vector::transform(matrix, v);
+        self.workers.check()
     }
 
     fn solve(&self, mut v: Vec<f64>, l2: f64) -> Result<Vec<f64>> {

@@ -1,14 +1,13 @@
 //! L-BFGS from a preconditioner, and its proximal form. Every trial of the line search is a round.
 
 use super::cluster::Cluster;
-use super::inner::center;
 use super::preconditioner::Preconditioner;
-use super::proximal::{self, Pairs};
+use super::proximal::Pairs;
 use super::shard::{Sums, Want};
 use crate::descent::lbfgs::Lbfgs;
 use crate::descent::line_search::{LineSearch, Probe};
 use crate::error::Result;
-use crate::linalg::vector;
+use crate::linalg::vector::{self, center};
 use crate::model::loss::Loss;
 use crate::run::{Limits, Method, Report};
 
@@ -73,7 +72,7 @@ impl<'a> QuasiNewton<'a> {
         let (pairs, scale) = match &self.memory {
             Memory::Smooth { pairs, scale } => (pairs, *scale),
             Memory::Proximal(pairs) => {
-                let mut step = proximal::step(problem, &self.preconditioner, pairs, x, gradient)?;
+                let mut step = pairs.step(&self.cluster.state, &self.preconditioner, gradient)?;
                 center(design.classes, &mut step[w.len()..]);
                 return Ok(step);
             }
@@ -98,10 +97,11 @@ impl<'a> QuasiNewton<'a> {
         let slope = |length: f64, gradient: &[f64]| {
             let (w, by) = (&origin[..penalized], &step[..penalized]);
             let ridge = problem.penalty.l2 * vector::sum_pairs(w, by, |w, d| (w + length * d) * d);
-            vector::dot(gradient, &step) + ridge + proximal::lasso_rise(&problem.penalty, w, by)
+            vector::dot(gradient, &step) + ridge + problem.penalty.lasso_rise(w, by)
         };
         let start = Probe { value: state.fun, slope: slope(0.0, &at.gradient) };
-        if !(start.slope < 0.0 && start.slope.is_finite()) {
+        let rounding = problem.penalty.slope_rounding(&origin[..penalized], &at.gradient);
+        if !(start.slope < rounding && start.slope.is_finite()) {
             return Ok(None);
         }
         // The curvature is measured anew while steps are long enough to change it.
@@ -113,10 +113,10 @@ impl<'a> QuasiNewton<'a> {
         };
         let (ceiling, extend) = (state.fun + state.rounding(), problem.penalty.is_ridge());
         // No loss is negative, so a slope that promises more than the objective is cut short.
-        let reach = (4.0 * state.fun / -start.slope).min(1.0);
+        let reach = (4.0 * state.fun / start.slope.abs()).min(1.0);
         let start = Probe { slope: reach * start.slope, ..start };
         let (mut x, mut found, mut trials) = (origin.clone(), None, 0);
-        let length = LineSearch { start, ceiling, rounding: 0.0, extend }.run(|length| {
+        let length = LineSearch { start, ceiling, rounding, extend }.run(|length| {
             trials += 1;
             if trials > 4 && -length * start.slope < ceiling - start.value {
                 // Rounding hides any descent by now, and rounds are dear.
@@ -125,9 +125,7 @@ impl<'a> QuasiNewton<'a> {
             }
             x.copy_from_slice(&origin);
             vector::axpy(reach * length, &step, &mut x);
-            if let Some(set) = &problem.penalty.other {
-                set.prox(0.0, &mut x[..penalized]);
-            }
+            problem.penalty.restore(&mut x[..penalized]);
             found = None;
             let [end] = self.cluster.ask([(&x, want)])?;
             let value = self.cluster.objective(&x, &end);

@@ -44,18 +44,19 @@ impl Moments {
 }
 
 impl Sampled {
-    /// `sample` has an intercept, and `whole` holds the whole data's moments at `x`.
+    /// `sample` has an intercept, and `whole` holds the whole data's moments at `x`. A column that
+    /// centring leaves less than the share `constant` of is held still.
     pub fn new(
         sample: &Risk,
         shrinkage: &[f64],
         x: &[f64],
-        whole: &Moments,
+        (whole, constant): (&Moments, f64),
         workers: &Workers,
     ) -> Result<Self> {
         let (design, classes) = (&sample.design, sample.design.classes);
         let mut at = sample.blank()?;
         sample.evaluate_value(x, &mut at, workers)?;
-        let curvature = shard::curvature(sample, &at)?;
+        let curvature = shard::curvature(sample, &at);
         let own = Moments {
             first: curvature.column_sums(design, Entries::Plain, workers)?,
             second: curvature.column_sums(design, Entries::Squared, workers)?,
@@ -64,7 +65,10 @@ impl Sampled {
         let total = vector::sum(totals).max(f64::MIN_POSITIVE);
         let means: Vec<f64> =
             columns.chunks_exact(classes).map(|sums| sums.iter().sum::<f64>() / total).collect();
-        let (diagonal, seen) = (whole.centered(&means, classes), own.centered(&means, classes));
+        let (mut diagonal, seen) = (whole.centered(&means, classes), own.centered(&means, classes));
+        for (left, &second) in diagonal.iter_mut().zip(&whole.second) {
+            *left = if *left < constant * second { second } else { *left };
+        }
         let (mut shrunk, mut scales) = (diagonal.clone(), filled(0.0, diagonal.len())?);
         for at in (0..diagonal.len()).filter(|&at| seen[at] > 1e-290) {
             let rho = shrinkage[at / classes];

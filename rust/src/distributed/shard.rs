@@ -4,9 +4,9 @@
 //! a reply is a sum over rows, so any shard can be asked again, anywhere, and replies just add up.
 
 use crate::erm::certificate;
-use crate::error::{Error, Result, filled};
+use crate::error::{Error, Result};
 use crate::linalg::vector;
-use crate::model::curvature::Curvature;
+use crate::model::curvature::{Curvature, outlier_curvature, trace};
 use crate::model::loss::Loss;
 use crate::model::risk::{Evaluation, Risk};
 use crate::model::sweep::{Design, Entries};
@@ -38,7 +38,7 @@ impl Want<'_> {
             Self::Value => 0.5,
             Self::Gradient => 1.0,
             Self::Curvature => 2.0,
-            Self::Proof { sum_error, .. } => 1.0 + 0.5 * f64::from(sum_error > 0.0),
+            Self::Proof { sum_error, .. } => 1.0 + f64::from(sum_error > 0.0),
         }
     }
 
@@ -169,7 +169,7 @@ pub fn answer(
         }
         if let Want::Curvature = want {
             let (curvature, design) =
-                (curvature(risk, &at)?, Design { intercept: true, ..risk.design });
+                (curvature(risk, &at), Design { intercept: true, ..risk.design });
             for (entries, sums) in [(Entries::Plain, first), (Entries::Squared, second)] {
                 vector::axpy(1.0, &curvature.column_sums(&design, entries, workers)?, sums);
             }
@@ -194,19 +194,18 @@ fn measure(risk: &Risk, at: &Evaluation, want: Want, balanced: Option<&[f64]>) -
 
 /// The curvature that a preconditioner assumes. Where a loss has none, rows keep a little, which
 /// fades with their distance from the bend: a step may well take them across it.
-pub(super) fn curvature(risk: &Risk, at: &Evaluation) -> Result<Curvature> {
-    if risk.design.classes > 1 {
-        return Ok(Curvature::exact(risk, &at.slopes));
-    }
-    let mut weights = filled(0.0, risk.count())?;
-    for (i, weight) in weights.iter_mut().enumerate() {
-        let (z, y) = (at.margins[i], risk.targets[i]);
+pub(super) fn curvature(risk: &Risk, at: &Evaluation) -> Curvature {
+    let mut curvature = Curvature::default();
+    for (i, slopes) in at.slopes.chunks_exact(risk.design.classes).enumerate() {
         let least = match risk.loss {
-            Loss::Huber { delta } => 0.1 * delta / (z - y).abs().max(delta),
-            Loss::SquaredHinge => 0.1 / (y * z).max(1.0).powi(8),
-            _ => 0.0,
+            Loss::Huber { .. } => 0.1 * outlier_curvature(risk, at, i),
+            Loss::SquaredHinge => 0.1 / (risk.targets[i] * at.margins[i]).max(1.0).powi(8),
+            _ => outlier_curvature(risk, at, i),
         };
-        *weight = risk.weights[i] * risk.loss.curvature(at.slopes[i]).max(least);
+        match least > trace(risk.loss, slopes) && risk.weights[i] > 0.0 {
+            true => curvature.push_outlier(risk, i, slopes, risk.weights[i] * least),
+            false => curvature.push(risk, i, slopes, risk.weights[i]),
+        }
     }
-    Ok(Curvature { rows: (0..risk.count()).collect(), weights, probabilities: Vec::new() })
+    curvature
 }

@@ -9,7 +9,6 @@
 use super::cluster::Cluster;
 use super::dane::diverged;
 use super::mirror::{Guards, Mirror, Tangent, excess, smooth};
-use super::proximal::lasso_rise;
 use super::shard::{Sums, Want};
 use crate::error::Result;
 use crate::linalg::vector;
@@ -118,7 +117,7 @@ impl<'a> Spag<'a> {
         // Where values can no longer tell a rise, the gradient does.
         let climbs = self.guards.on && fun >= self.checked.1 - rounding && {
             let moved: Vec<f64> = self.x.iter().zip(&self.checked.0).map(|(a, b)| a - b).collect();
-            let lasso = lasso_rise(&problem.penalty, problem.coefficients(&self.checked.0), &moved);
+            let lasso = problem.penalty.lasso_rise(problem.coefficients(&self.checked.0), &moved);
             vector::dot(&smooth(problem, y, at.value, &at.gradient).1, &moved) + lasso > 0.0
         };
         if !rose {

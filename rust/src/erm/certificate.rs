@@ -17,7 +17,7 @@ use crate::model::sweep::{Design, Entries, Sweep};
 use crate::run::{Halt, Workers};
 
 /// Whether a gradient within its own rounding error of the penalty's slope counts as equal to it.
-/// An unpenalised unknown has no finite gap otherwise. It costs half a pass.
+/// An unpenalised unknown has no finite gap otherwise. It costs a pass.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rounding {
     Strict,
@@ -70,7 +70,7 @@ impl State<'_> {
         if rounding == Rounding::Forgiven && self.problem.penalty.is_separable() {
             let errors =
                 gradient_errors(risk, &self.x, &self.at, &duals, sum_error(risk), &self.workers)?;
-            self.passes += 0.5;
+            self.passes += 1.0;
             forgive(&self.problem.penalty, self.coefficients(), &errors, &mut gradient);
             gap = gap.min(self.best_scaling(Some(&duals), &gradient));
         }
@@ -190,12 +190,12 @@ pub fn gradient_errors(
     let classes = risk.design.classes;
     let intercept = vector::max_abs(&x[risk.design.penalized()..]);
     let mut errors = filled(0.0, duals.len())?;
-    let rows = at.slopes.chunks_exact(classes).zip(at.margins.chunks_exact(classes));
-    for ((errors, duals), (slopes, margins)) in
-        errors.chunks_exact_mut(classes).zip(duals.chunks_exact(classes)).zip(rows)
-    {
-        let inherited =
-            4.0 * f64::EPSILON * trace(risk.loss, slopes) * (vector::max_abs(margins) + intercept);
+    let sizes: Vec<f64> = x.chunks_exact(classes).map(vector::max_abs).collect();
+    let rows = duals.chunks_exact(classes).zip(at.slopes.chunks_exact(classes));
+    for (i, (errors, (duals, slopes))) in errors.chunks_exact_mut(classes).zip(rows).enumerate() {
+        // A margin rounds relative to its terms, which may cancel.
+        let terms = intercept + risk.design.rows.sum(i, &sizes, |x, size| x.abs() * size);
+        let inherited = 4.0 * f64::EPSILON * trace(risk.loss, slopes) * terms;
         errors.iter_mut().zip(duals).for_each(|(e, dual)| *e = sum_error * dual.abs() + inherited);
     }
     let mut sums = filled(0.0, x.len())?;

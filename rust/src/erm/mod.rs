@@ -7,6 +7,7 @@ mod fixtures;
 pub mod newton;
 pub mod penalty;
 pub mod problem;
+pub mod quadratic;
 mod schedule;
 pub mod sdca;
 pub mod state;

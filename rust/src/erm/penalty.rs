@@ -34,6 +34,10 @@ impl Penalty {
         !matches!(self.other, Some(Regularizer::Simplex { .. } | Regularizer::Ball { .. }))
     }
 
+    pub fn is_simplex(&self) -> bool {
+        matches!(self.other, Some(Regularizer::Simplex { .. }))
+    }
+
     /// The box of unknown `j`.
     #[inline(always)]
     pub fn bounds(&self, j: usize) -> (f64, f64) {
@@ -45,7 +49,7 @@ impl Penalty {
         }
     }
 
-    /// A separable penalty on some of its unknowns.
+    /// The separable part of the penalty, on some of its unknowns.
     pub fn restricted_to(&self, unknowns: &[usize]) -> Self {
         let (lower, upper) = unknowns.iter().map(|&j| self.bounds(j)).unzip();
         Self { other: self.other.as_ref().map(|_| Regularizer::Box { lower, upper }), ..*self }
@@ -59,7 +63,42 @@ impl Penalty {
 
     /// `l1`, or zero on a simplex, where the L1 norm is a constant.
     pub fn varying_l1(&self) -> f64 {
-        if matches!(self.other, Some(Regularizer::Simplex { .. })) { 0.0 } else { self.l1 }
+        if self.is_simplex() { 0.0 } else { self.l1 }
+    }
+
+    /// The change of the L1 term over a step, which keeps the digits of a small one.
+    pub fn lasso_rise(&self, w: &[f64], step: &[f64]) -> f64 {
+        match self.varying_l1() {
+            0.0 => 0.0,
+            l1 => {
+                l1 * vector::sum_pairs(w, step, |w, d| match w < 0.0 {
+                    true => (-d).max(d + 2.0 * w),
+                    false => d.max(-d - 2.0 * w),
+                })
+            }
+        }
+    }
+
+    /// The rounding error of the slope of any step from `w` along a simplex or a ball, which
+    /// comes from the part of the `gradient` that the set bears.
+    pub fn slope_rounding(&self, w: &[f64], gradient: &[f64]) -> f64 {
+        match self.is_separable() {
+            true => 0.0,
+            false => 16.0 * f64::EPSILON * (vector::dot(w, gradient).abs() + 2.0 * self.value(w)),
+        }
+    }
+
+    /// Undoes the rounding that has taken `w` out of its set. Each entry keeps its own digits,
+    /// which matters where a large column has a small coefficient.
+    pub fn restore(&self, w: &mut [f64]) {
+        match self.other {
+            Some(Regularizer::Simplex { total }) => {
+                w.iter_mut().for_each(|w| *w = w.max(0.0));
+                vector::scale(total / vector::sum(w), w);
+            }
+            Some(ref set) => set.prox(0.0, w),
+            None => {}
+        }
     }
 
     /// Replaces `w` by `argmin_v penalty(v) + |v - w|^2 / (2 step)`.
@@ -164,8 +203,8 @@ impl Penalty {
             return terms.sum();
         }
         let Some(set) = &self.other else { return f64::INFINITY };
-        let on_simplex = matches!(set, Regularizer::Simplex { .. });
-        let pull = |&g: &f64| if on_simplex { -scale * g - l1 } else { soft(-scale * g, l1) };
+        let pull =
+            |&g: &f64| if self.is_simplex() { -scale * g - l1 } else { soft(-scale * g, l1) };
         let mut best: Vec<f64> = gradient.iter().map(pull).collect();
         if l2 == 0.0 {
             return scale * vector::dot(w, gradient) + self.value(w) + set.conjugate(&best);

@@ -95,3 +95,27 @@ pub fn scale(factor: f64, x: &mut [f64]) {
 pub fn max_abs(x: &[f64]) -> f64 {
     x.iter().fold(0.0, |largest, x| x.abs().max(largest))
 }
+
+/// Takes the mean off each run of `classes` values.
+pub fn center(classes: usize, v: &mut [f64]) {
+    if classes > 1 {
+        for line in v.chunks_exact_mut(classes) {
+            let mean = line.iter().sum::<f64>() / classes as f64;
+            line.iter_mut().for_each(|v| *v -= mean);
+        }
+    }
+}
+
+/// Zero where there is no curvature to go by.
+pub fn reciprocal(curvature: f64) -> f64 {
+    if curvature > 1e-290 { curvature.recip() } else { 0.0 }
+}
+
+/// Replaces `v` by a square matrix times `v`.
+pub fn transform(matrix: &faer::Mat<f64>, v: &mut [f64]) {
+    let mut image = vec![0.0; v.len()];
+    vectorized!(for (j, &v) in v.iter().enumerate().filter(|&(_, &v)| v != 0.0) {
+        inline::axpy(v, matrix.col_as_slice(j), &mut image);
+    });
+    v.copy_from_slice(&image);
+}

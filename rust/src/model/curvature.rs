@@ -6,9 +6,10 @@ use faer::Mat;
 
 use super::gram::gram;
 use super::loss::Loss;
-use super::risk::Risk;
+use super::risk::{Evaluation, Risk};
 use super::sweep::{Design, Entries, Sweep};
 use crate::error::{Result, filled};
+use crate::linalg::vector;
 use crate::run::Workers;
 
 /// Row `rows[at]` has the curvature `weights[at]` in its margin or, with several classes,
@@ -24,6 +25,37 @@ pub struct Curvature {
 #[inline(always)]
 pub fn trace(loss: Loss, slopes: &[f64]) -> f64 {
     slopes.iter().map(|&slope| loss.curvature(slope)).sum()
+}
+
+/// A classification loss is as good as straight where its slope is this near to 1.
+const STRAIGHT: f64 = 1.0 - 1e-6;
+
+/// Whether any row may have an [`outlier_curvature`].
+pub fn has_outliers(risk: &Risk, at: &Evaluation) -> bool {
+    match risk.loss {
+        Loss::Huber { .. } => true,
+        loss => {
+            loss.has_tail()
+                && vector::sum_pairs(&at.slopes, &at.slopes, |r, _| f64::from(r.abs() > STRAIGHT))
+                    > 0.0
+        }
+    }
+}
+
+/// Where the loss of row `i` is straight, which would send a Newton step anywhere: about the
+/// curvature of the parabola that touches it from above. Elsewhere zero.
+#[inline(always)]
+pub fn outlier_curvature(risk: &Risk, at: &Evaluation, i: usize) -> f64 {
+    let y = risk.targets[i];
+    match risk.loss {
+        Loss::Huber { delta } if at.slopes[i].abs() >= delta => delta / (at.margins[i] - y).abs(),
+        Loss::Logistic if at.slopes[i].abs() > STRAIGHT => 0.5 / at.margins[i].abs(),
+        Loss::Multinomial { classes } if -at.slopes[i * classes + y as usize] > STRAIGHT => {
+            let margins = &at.margins[i * classes..][..classes];
+            0.5 / (margins.iter().copied().fold(f64::MIN, f64::max) - margins[y as usize])
+        }
+        _ => 0.0,
+    }
 }
 
 impl Curvature {
@@ -65,6 +97,18 @@ impl Curvature {
         }
     }
 
+    /// Adds row `i` as if its loss had the curvature `weight`, which [`outlier_curvature`] gave.
+    pub fn push_outlier(&mut self, risk: &Risk, i: usize, slopes: &[f64], weight: f64) {
+        if slopes.len() == 1 {
+            self.rows.push(i);
+            self.weights.push(weight);
+        } else {
+            // Halfway between its own class and the predicted one.
+            let halves: Vec<f64> = slopes.iter().map(|slope| 0.5 * slope).collect();
+            self.push(risk, i, &halves, 4.0 * weight);
+        }
+    }
+
     /// Entry `(k, l)` of the curvature of row `rows[at]`.
     #[inline(always)]
     pub fn entry(&self, at: usize, classes: usize, k: usize, l: usize) -> f64 {
@@ -88,6 +132,11 @@ impl Curvature {
             let mean: f64 = dz.iter().zip(p).map(|(dz, p)| dz * p).sum();
             dz.iter_mut().zip(p).for_each(|(dz, p)| *dz = weight * p * (*dz - mean));
         }
+    }
+
+    /// The part of a pass that visiting these rows costs.
+    pub fn share(&self, design: &Design) -> f64 {
+        (self.rows.len() as f64 / design.rows.count() as f64).max(0.05)
     }
 
     /// The rows as the batch of a sweep.

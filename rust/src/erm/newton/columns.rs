@@ -8,7 +8,8 @@ use super::descent::Descent;
 use super::factored::stiffen_shift;
 use super::plan::Price;
 use super::sample::{self, Damping};
-use super::{Demand, Lesson, Model, quadratic};
+use super::{Demand, Lesson, Model};
+use crate::erm::quadratic::dense;
 use crate::erm::state::State;
 use crate::error::{Result, filled};
 use crate::linalg::cholesky::Cholesky;
@@ -114,7 +115,7 @@ fn solve_directly(state: &State, columns: &[usize], damping: f64) -> Result<Vec<
         stiffen_shift(&mut hessian, design.penalized(), design.classes);
     }
     let unknowns = &state.problem.places_of(columns)[..design.penalized()];
-    quadratic::solve(&hessian, unknowns, state)
+    dense::solve(&hessian, unknowns, state, (&state.at.gradient, state.at.slopes.len()))
 }
 
 /// The factor of the Hessian's block for the intercepts; of nothing if there are none.

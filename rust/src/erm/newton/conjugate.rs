@@ -2,6 +2,7 @@
 
 use faer::Mat;
 
+use super::centred::Centred;
 use super::kernel::{self, Inverse};
 use super::sample::{self, Damping};
 use super::{Demand, Lesson, Model};
@@ -13,7 +14,7 @@ use crate::linalg::vector;
 use crate::model::curvature::Curvature;
 use crate::model::extract::Extract;
 use crate::model::loss::Loss;
-use crate::model::sweep::{Design, Entries};
+use crate::model::sweep::Design;
 use crate::run::Generator;
 
 pub struct Conjugate {
@@ -74,75 +75,27 @@ enum Preconditioner {
     Rows(Inverse),
 }
 
-/// A diagonal matrix in coordinates where each column has zero mean under the curvature.
-struct Diagonal {
-    inverse: Vec<f64>,
-    /// Empty without an intercept.
-    means: Vec<f64>,
-    classes: usize,
-}
+/// The inverse of the ridge and a share of the centred diagonal.
+struct Diagonal(Centred);
 
 impl Diagonal {
     fn new(state: &mut State, curvature: &Curvature) -> Result<Self> {
-        let (design, l2) = (&state.problem.risk.design, state.problem.penalty.l2);
-        let (penalized, classes) = (design.penalized(), design.classes);
-        let mut diagonal = curvature.column_sums(design, Entries::Squared, &state.workers)?;
-        let mut means = Vec::new();
-        if design.intercept {
-            means = curvature.column_sums(design, Entries::Plain, &state.workers)?;
-            let totals = means.split_off(penalized);
-            for ((mean, diagonal), &total) in
-                means.iter_mut().zip(&mut diagonal).zip(totals.iter().cycle())
-            {
-                *mean = if total > 0.0 { *mean / total } else { 0.0 };
-                *diagonal = (*diagonal - total * *mean * *mean).max(1e-12 * *diagonal);
-            }
-        }
-        state.passes += (0.5 + 0.5 * f64::from(design.intercept)) * share(design, curvature);
+        let (penalized, l2) = (state.coefficients().len(), state.problem.penalty.l2);
+        let mut centred = Centred::new(state, curvature)?;
         // With fewer rows than columns most eigenvalues equal the ridge, and the whole diagonal
         // would scatter them.
-        let trust = 0.01;
-        let inverse = |(at, &diagonal): (usize, &f64)| {
-            let entry = trust * diagonal + if at < penalized { l2 } else { 0.0 };
-            if entry > 1e-290 { entry.recip() } else { 0.0 }
-        };
-        Ok(Self { inverse: diagonal.iter().enumerate().map(inverse).collect(), means, classes })
+        for (at, entry) in centred.diagonal.iter_mut().enumerate() {
+            *entry = vector::reciprocal(0.01 * *entry + if at < penalized { l2 } else { 0.0 });
+        }
+        Ok(Self(centred))
     }
 
     fn apply(&self, residual: &[f64], out: &mut [f64]) {
-        if self.means.is_empty() {
-            out.iter_mut()
-                .zip(residual.iter().zip(&self.inverse))
-                .for_each(|(out, (r, inverse))| *out = r * inverse);
-            return;
-        }
-        let (penalized, classes) = (self.means.len(), self.classes);
-        let ((out, out_b), residual_b) = (out.split_at_mut(penalized), &residual[penalized..]);
-        if let ([out_b], [r_b]) = (&mut *out_b, residual_b) {
-            let cells = residual.iter().zip(&self.means).zip(&self.inverse);
-            out.iter_mut()
-                .zip(cells)
-                .for_each(|(out, ((r, mean), inverse))| *out = (r - mean * r_b) * inverse);
-            *out_b = r_b * self.inverse[penalized] - vector::dot(out, &self.means);
-            return;
-        }
-        (0..classes).for_each(|k| out_b[k] = residual_b[k] * self.inverse[penalized + k]);
-        let cells = residual
-            .chunks_exact(classes)
-            .zip(self.means.chunks_exact(classes))
-            .zip(self.inverse.chunks_exact(classes));
-        for (out, ((r, means), inverse)) in out.chunks_exact_mut(classes).zip(cells) {
-            for k in 0..classes {
-                out[k] = (r[k] - means[k] * residual_b[k]) * inverse[k];
-                out_b[k] -= means[k] * out[k];
-            }
-        }
+        out.copy_from_slice(residual);
+        self.0.center_gradient(out);
+        out.iter_mut().zip(&self.0.diagonal).for_each(|(out, inverse)| *out *= inverse);
+        self.0.uncenter_step(out);
     }
-}
-
-/// The part of a pass that visiting these rows costs.
-fn share(design: &Design, curvature: &Curvature) -> f64 {
-    (curvature.rows.len() as f64 / design.rows.count() as f64).max(0.05)
 }
 
 impl Model for Conjugate {
@@ -162,7 +115,7 @@ impl Model for Conjugate {
         let precondition =
             |state: &mut State, residual: &[f64], out: &mut [f64]| match &preconditioner {
                 Preconditioner::Rows(inverse) => {
-                    state.passes += 2.0 * share(design, &curvature);
+                    state.passes += 2.0 * curvature.share(design);
                     inverse.apply(state, &curvature.rows, residual, out)
                 }
                 Preconditioner::Diagonal(diagonal) => {
@@ -194,7 +147,7 @@ impl Model for Conjugate {
         for count in 1..=most {
             curvature.product(design, &direction, &mut image, &state.workers)?;
             vector::axpy(l2, problem.coefficients(&direction), &mut image);
-            state.passes += share(design, &curvature);
+            state.passes += curvature.share(design);
             let bend = vector::dot(&direction, &image);
             if !(bend > 0.0 && energy > 0.0) {
                 break;

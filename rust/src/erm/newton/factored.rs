@@ -5,13 +5,14 @@ use faer::Mat;
 
 use super::plan::Price;
 use super::sample::{self, Damping};
-use super::{Demand, Lesson, Model, quadratic};
+use super::{Demand, Lesson, Model};
 use crate::descent::lbfgs::Lbfgs;
+use crate::erm::quadratic::dense;
 use crate::erm::state::State;
 use crate::error::Result;
 use crate::linalg::cholesky::Cholesky;
 use crate::linalg::vector;
-use crate::model::curvature::{Curvature, trace};
+use crate::model::curvature::{Curvature, outlier_curvature, trace};
 use crate::model::loss::Loss;
 use crate::run::Generator;
 
@@ -86,7 +87,7 @@ impl Factored {
                 weight
                     * leverage
                     * (trace(risk.loss, slopes)
-                        + sample::outlier_curvature(state, i, self.damping.0))
+                        + self.damping.0 * outlier_curvature(risk, &state.at, i))
             })
             .collect();
         // Chances stop at 1, so what the heaviest rows cannot use goes to the others.
@@ -178,10 +179,11 @@ impl Model for Factored {
             _ => self.form(state, demand.exact)?,
         };
         match self.hessian.insert(hessian) {
-            Hessian::Matrix(matrix) => quadratic::solve(
+            Hessian::Matrix(matrix) => dense::solve(
                 matrix,
                 &(0..state.coefficients().len()).collect::<Vec<_>>(),
                 state,
+                (&state.at.gradient, state.at.slopes.len()),
             ),
             Hessian::Factors(factors, memory) => {
                 let shrink = self.shrink;

@@ -1,5 +1,6 @@
 //! One line-searched Newton loop, around whichever solver of the quadratic model suits the problem.
 
+mod centred;
 mod columns;
 mod conjugate;
 mod descent;
@@ -8,7 +9,6 @@ mod kernel;
 mod opening;
 mod plan;
 mod projected;
-mod quadratic;
 mod sample;
 mod search;
 mod tighten;

@@ -82,6 +82,8 @@ pub struct Plan {
     count: f64,
     ridge: bool,
     separable: bool,
+    /// Whether the minimum of a model with a matrix can be had exactly.
+    exact: bool,
     generator: Generator,
 }
 
@@ -115,7 +117,9 @@ impl Plan {
             _ => Solver::Iterative,
         };
         let (ridge, separable) = (penalty.is_ridge(), penalty.is_separable());
-        Self { solver, whole, blocks, count, ridge, separable, generator }
+        // A ball takes a factor for every trial of its multiplier.
+        let exact = separable || (!penalty.is_simplex() && size <= 200);
+        Self { solver, whole, blocks, count, ridge, separable, exact, generator }
     }
 
     pub fn from_options(problem: &Problem, run: &mut Run) -> Result<Self> {
@@ -152,7 +156,7 @@ impl Plan {
 
     pub(super) fn model(self) -> Box<dyn Model> {
         match self.price() {
-            Some(price) if self.separable => Box::new(Factored::new(
+            Some(price) if self.exact => Box::new(Factored::new(
                 price,
                 self.whole,
                 self.solver == Solver::Blocks,

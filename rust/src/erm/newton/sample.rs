@@ -3,32 +3,38 @@
 use rand::RngExt;
 
 use crate::erm::state::State;
-use crate::model::curvature::{Curvature, trace};
-use crate::model::loss::Loss;
+use crate::model::curvature::{Curvature, has_outliers, outlier_curvature, trace};
 use crate::run::Generator;
 
 /// Keeps row `i` with probability `min(1, chance(i, its weighted curvature))`, at a weight that
 /// makes up for it. Draws are systematic: one random offset, then evenly through the rows.
 ///
-/// Beyond its bend the Huber loss has no curvature, which would send a step anywhere. There the
-/// model takes `damping` times that of the parabola which touches the loss from above.
+/// A row whose loss is straight gets `damping` times its [`outlier_curvature`].
 pub fn draw(
     state: &State,
     damping: f64,
     generator: &mut Generator,
     chance: impl Fn(usize, f64) -> f64,
 ) -> Curvature {
-    let risk = &state.problem.risk;
-    let (mut curvature, mut position) = (Curvature::default(), generator.random::<f64>());
+    keep(state, damping, generator.random(), chance)
+}
+
+fn keep(
+    state: &State,
+    damping: f64,
+    mut position: f64,
+    chance: impl Fn(usize, f64) -> f64,
+) -> Curvature {
+    let (risk, mut curvature) = (&state.problem.risk, Curvature::default());
     for (i, slopes) in state.at.slopes.chunks_exact(risk.design.classes).enumerate() {
-        let bend = outlier_curvature(state, i, damping);
-        let chance = chance(i, risk.weights[i] * (trace(risk.loss, slopes) + bend)).min(1.0);
+        let (own, bend) =
+            (trace(risk.loss, slopes), damping * outlier_curvature(risk, &state.at, i));
+        let chance = chance(i, risk.weights[i] * own.max(bend)).min(1.0);
         position += chance;
         if position >= 1.0 {
             position -= 1.0;
-            if bend > 0.0 {
-                curvature.rows.push(i);
-                curvature.weights.push(risk.weights[i] * bend / chance);
+            if bend > own {
+                curvature.push_outlier(risk, i, slopes, risk.weights[i] * bend / chance);
             } else {
                 curvature.push(risk, i, slopes, risk.weights[i] / chance);
             }
@@ -40,26 +46,9 @@ pub fn draw(
 /// Every row that has curvature.
 pub fn all(state: &State, damping: f64) -> Curvature {
     let risk = &state.problem.risk;
-    let mut curvature = Curvature::exact(risk, &state.at.slopes);
-    if let Loss::Huber { .. } = risk.loss {
-        for i in 0..risk.count() {
-            let weight = risk.weights[i] * outlier_curvature(state, i, damping);
-            if weight > 0.0 {
-                curvature.rows.push(i);
-                curvature.weights.push(weight);
-            }
-        }
-    }
-    curvature
-}
-
-#[inline(always)]
-pub fn outlier_curvature(state: &State, i: usize, damping: f64) -> f64 {
-    match state.problem.risk.loss {
-        Loss::Huber { delta } if state.at.slopes[i].abs() >= delta => {
-            damping * delta / (state.at.margins[i] - state.problem.risk.targets[i]).abs()
-        }
-        _ => 0.0,
+    match has_outliers(risk, &state.at) {
+        true => keep(state, damping, 0.0, |_, own| f64::from(own > 0.0)),
+        false => Curvature::exact(risk, &state.at.slopes),
     }
 }
 

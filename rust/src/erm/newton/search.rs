@@ -33,9 +33,7 @@ pub fn center(problem: &Problem, x: &[f64], step: &mut [f64]) {
 fn penalty_slope(problem: &Problem, x: &[f64], step: &[f64], length: f64) -> f64 {
     let (w, penalty) = (problem.coefficients(x), &problem.penalty);
     let ridge = penalty.l2 * vector::sum_pairs(w, step, |w, d| (w + length * d) * d);
-    let rise =
-        |w: f64, d: f64| if w * (w + d) > 0.0 { d * w.signum() } else { (w + d).abs() - w.abs() };
-    ridge + if penalty.l1 > 0.0 { penalty.l1 * vector::sum_pairs(w, step, rise) } else { 0.0 }
+    ridge + penalty.lasso_rise(w, step)
 }
 
 /// The objective's derivative along `step` at `length`, where the risk has `gradient`.
@@ -54,16 +52,15 @@ pub fn advance(
 ) -> Result<f64> {
     let problem = state.problem;
     let first = slope(problem, &state.x, step, 0.0, &state.at.gradient);
-    if !(first < 0.0 && first.is_finite()) {
+    let rounding = problem.penalty.slope_rounding(state.coefficients(), &state.at.gradient);
+    if !(first < rounding && first.is_finite()) {
         return Ok(0.0);
     }
     let (origin, before, ceiling) = (state.x.clone(), state.fun, state.fun + state.rounding());
     let visit = |state: &mut State, length: f64| {
         state.x.copy_from_slice(&origin);
         vector::axpy(length, step, &mut state.x);
-        if let Some(set) = &problem.penalty.other {
-            set.prox(0.0, &mut state.x[..problem.risk.design.penalized()]);
-        }
+        problem.penalty.restore(&mut state.x[..problem.risk.design.penalized()]);
         state.evaluate()
     };
     swap(&mut state.at, spare);
@@ -71,8 +68,8 @@ pub fn advance(
     let last = slope(problem, &origin, step, 1.0, &state.at.gradient);
     let longest = if problem.penalty.is_ridge() { 16.0 } else { 1.0 };
     let (short, long) = if thorough { (-0.2, 0.3) } else { (-0.9, 0.7) };
-    let good =
-        state.fun <= ceiling && last <= -long * first && (last >= -short * first || longest == 1.0);
+    let flat = last <= -long * first && (last >= -short * first || longest == 1.0);
+    let good = state.fun <= ceiling && (flat || first >= -rounding);
 
     let mut length = 1.0;
     let best = first / (first - last);

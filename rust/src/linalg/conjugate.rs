@@ -1,7 +1,7 @@
-//! Conjugate gradients, for the server's own systems.
+//! Preconditioned conjugate gradients.
 
+use super::vector::{axpy, dot};
 use crate::error::{Result, filled};
-use crate::linalg::vector::{axpy, dot};
 
 /// Solves `A x = residual` from zero, until the preconditioned residual has fallen by `accuracy`.
 /// `multiply` and `precondition` work in place.
@@ -31,14 +31,4 @@ pub fn conjugate_gradients(
         steps += 1;
     }
     Ok(solution)
-}
-
-/// Takes the mean off each run of `classes` values.
-pub fn center(classes: usize, v: &mut [f64]) {
-    if classes > 1 {
-        for line in v.chunks_exact_mut(classes) {
-            let mean = line.iter().sum::<f64>() / classes as f64;
-            line.iter_mut().for_each(|v| *v -= mean);
-        }
-    }
 }

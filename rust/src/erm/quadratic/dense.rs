@@ -1,23 +1,30 @@
-//! The exact minimum of a dense quadratic with a separable penalty.
+//! The exact minimum of a dense quadratic with a separable penalty or a ball.
 //!
 //! Coordinate descent finds which unknowns are free; a Cholesky factor then settles those at once,
 //! which descent alone cannot do when columns are correlated.
 
 use faer::Mat;
 
+use super::projection::holding_ridge;
 use crate::erm::penalty::Penalty;
 use crate::erm::state::State;
 use crate::error::Result;
 use crate::linalg::cholesky::Cholesky;
 use crate::linalg::vector;
+use crate::model::regularizer::Regularizer;
 use crate::run::Workers;
 
 /// The step from `state.x` that minimises the model. `hessian` is the risk's in `unknowns`, which
-/// alone may move, and then in the intercepts.
-pub fn solve(hessian: &Mat<f64>, unknowns: &[usize], state: &State) -> Result<Vec<f64>> {
+/// alone may move, and then in the intercepts. Its rank is at most `rank`.
+pub fn solve(
+    hessian: &Mat<f64>,
+    unknowns: &[usize],
+    state: &State,
+    (gradient, rank): (&[f64], usize),
+) -> Result<Vec<f64>> {
     let (size, penalized) = (hessian.nrows(), unknowns.len());
     let places = || unknowns.iter().copied().chain(state.coefficients().len()..state.x.len());
-    let mut gradient: Vec<f64> = places().map(|j| state.at.gradient[j]).collect();
+    let mut gradient: Vec<f64> = places().map(|j| gradient[j]).collect();
     let origin: Vec<f64> = unknowns.iter().map(|&j| state.x[j]).collect();
 
     // Eliminating the intercepts centres the columns.
@@ -40,38 +47,29 @@ pub fn solve(hessian: &Mat<f64>, unknowns: &[usize], state: &State) -> Result<Ve
         reduced[(j, j)] = reduced[(j, j)].max(1e-14 * whole) + firmness * whole;
     }
 
-    let mut model = Quadratic {
-        hessian: &reduced,
-        penalty: &state.problem.penalty.restricted_to(unknowns),
-        origin: &origin,
-        step: vec![0.0; penalized],
-        gradient: gradient[..penalized].to_vec(),
+    let penalty = state.problem.penalty.restricted_to(unknowns);
+    let with_ridge = |ridge: f64| {
+        let mut model = Quadratic {
+            hessian: &reduced,
+            penalty: &Penalty { l2: penalty.l2 + ridge, ..penalty.clone() },
+            origin: &origin,
+            step: vec![0.0; penalized],
+            gradient: gradient[..penalized].to_vec(),
+        };
+        model.minimize(state, rank).map(|()| model.step)
     };
-    let mut total = 0.0;
-    for round in 0..60 {
-        state.workers.check()?;
-        let first = model.sweep();
-        total += first.gain;
-        if first.gain <= 1e-26 * total
-            || (round > 0 && !first.changed_face && first.gain <= 1e-18 * total)
-        {
-            break;
+    let mut step = match state.problem.penalty.other {
+        Some(Regularizer::Ball { radius }) => {
+            let at_zero = |j: usize| gradient[j] - vector::dot(&origin, reduced.col_as_slice(j));
+            let pull = vector::norm(&(0..penalized).map(at_zero).collect::<Vec<_>>());
+            let norm = |ridge: f64| {
+                let step = with_ridge(ridge)?;
+                Ok(vector::sum_pairs(&origin, &step, |w, d| (w + d).powi(2)).sqrt())
+            };
+            with_ridge(holding_ridge(radius, pull, norm)?)?
         }
-        for _ in 0..(1 << 22) / (penalized * penalized + (1 << 16)) {
-            let sweep = model.sweep();
-            total += sweep.gain;
-            if !sweep.changed_face {
-                break;
-            }
-        }
-        total += model.settle_face(state.at.slopes.len(), &state.workers)?;
-        // Gains below what a gradient's rounding can explain only push along dependent columns.
-        if round >= 2 && first.gain <= 1e-24 * state.fun {
-            break;
-        }
-    }
-
-    let mut step = model.step;
+        _ => with_ridge(0.0)?,
+    };
     for (b, slope) in gradient.iter().enumerate().skip(penalized) {
         step.push(-(slope + vector::dot(&step, reduced.col_as_slice(b))) / pivot(&reduced, b));
     }
@@ -96,6 +94,33 @@ struct Sweep {
 }
 
 impl Quadratic<'_> {
+    fn minimize(&mut self, state: &State, rank: usize) -> Result<()> {
+        let mut total = 0.0;
+        for round in 0..60 {
+            state.workers.check()?;
+            let first = self.sweep();
+            total += first.gain;
+            if first.gain <= 1e-26 * total
+                || (round > 0 && !first.changed_face && first.gain <= 1e-18 * total)
+            {
+                break;
+            }
+            for _ in 0..(1 << 22) / (self.step.len().pow(2) + (1 << 16)) {
+                let sweep = self.sweep();
+                total += sweep.gain;
+                if !sweep.changed_face {
+                    break;
+                }
+            }
+            total += self.settle_face(rank, &state.workers)?;
+            // Gains below what a gradient's rounding can explain only push along dependent columns.
+            if round >= 2 && first.gain <= 1e-24 * state.fun {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     fn shift(&mut self, j: usize, to: f64) {
         let change = to - self.step[j];
         self.step[j] = to;
