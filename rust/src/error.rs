@@ -2,6 +2,14 @@
 
 use std::fmt::Display;
 
+use crate::memory::{self, Reserve};
+
+/// The most vectors that a solver allocates between two calls of [`filled`] or `Workers::check`.
+const SPARE_VECTORS: usize = 16;
+
+/// The fewest that any solver writes to.
+const LEAST_VECTORS: usize = 4;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
@@ -15,6 +23,9 @@ pub enum Error {
     /// Python's `MemoryError`.
     #[error("cannot allocate {count} values of {size} bytes")]
     Memory { count: usize, size: usize },
+    /// Python's `MemoryError`, from an allocation that could not report its own failure.
+    #[error("out of memory")]
+    Exhausted,
     /// Raised by the caller's own code, such as a callback or a signal handler, and passed on as is.
     #[error(transparent)]
     External(Box<dyn std::error::Error + Send + Sync>),
@@ -65,18 +76,35 @@ pub fn non_negative(argument: &str, value: f64) -> Result<f64> {
 }
 
 pub fn all_finite(argument: &str, values: &[f64]) -> Result<()> {
-    match values.iter().position(|value| !value.is_finite()) {
-        Some(at) => {
-            Err(Error::invalid(argument, "be finite", format!("{} at index {at}", values[at])))
-        }
-        None => Ok(()),
+    // A block is tested with no early exit, which lets the compiler use vector instructions.
+    let spoilt = |block: &[f64]| block.iter().fold(false, |any, value| any | !value.is_finite());
+    if !values.chunks(1024).any(spoilt) {
+        return Ok(());
     }
+    let at = values.iter().take_while(|value| value.is_finite()).count();
+    Err(Error::invalid(argument, "be finite", format!("{} at index {at}", values[at])))
 }
 
 /// `vec![value; count]` for sizes that the user controls: it fails instead of aborting.
 pub fn filled<T: Clone>(value: T, count: usize) -> Result<Vec<T>> {
     let mut values = Vec::new();
-    values.try_reserve_exact(count).map_err(|_| Error::Memory { count, size: size_of::<T>() })?;
+    make_room(&mut values, count)?;
     values.resize(count, value);
     Ok(values)
+}
+
+/// `values.reserve(count)`, which fails instead of aborting.
+pub fn make_room<T>(values: &mut Vec<T>, count: usize) -> Result<()> {
+    let size = size_of::<T>();
+    let granted = memory::fits(count.saturating_mul(size)) && values.try_reserve(count).is_ok();
+    if memory::replenish() && granted { Ok(()) } else { Err(Error::Memory { count, size }) }
+}
+
+/// Admits a call whose longest vector has `length` numbers. While the result lives, such vectors
+/// can be cloned and collected freely: running out of memory is an error of the next check.
+pub fn admit(length: usize) -> Result<Reserve> {
+    let size = size_of::<f64>();
+    let bytes = |vectors: usize| length.saturating_mul(vectors * size);
+    let reserve = memory::fits(bytes(LEAST_VECTORS)).then(|| Reserve::new(bytes(SPARE_VECTORS)));
+    reserve.flatten().ok_or(Error::Memory { count: length.saturating_mul(SPARE_VECTORS), size })
 }

@@ -15,6 +15,7 @@ pub mod step;
 pub mod descent;
 pub mod error;
 pub mod linalg;
+pub mod memory;
 pub mod model;
 pub mod run;
 pub mod stats;

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::erm::{PyErm, PyRisk};
-use super::run::{PyRun, workers};
+use super::run::{PyRun, admit_risk, workers};
 use crate::distributed::{self, Sample, Shards, Traffic, shard};
 use crate::error::Result;
 
@@ -88,13 +88,14 @@ fn minimize_sharded<'py>(
 ) -> PyResult<Bound<'py, PyDict>> {
     let (py, shards, problem) = (link.py(), PyShards::new(link)?, outline.problem()?);
     let x0 = x0.as_ref().map(|x0| x0.as_slice()).transpose()?;
+    let _reserve = admit_risk(&problem.risk)?;
     run.execute(py, |run| distributed::minimize(&problem, &shards, x0, run))
 }
 
 #[pyfunction]
 fn zeroing_l1_sharded(outline: PyErm<'_>, link: Bound<'_, PyAny>) -> PyResult<f64> {
     let (py, shards, problem) = (link.py(), PyShards::new(link)?, outline.problem()?);
-    let workers = workers(1);
+    let (workers, _reserve) = (workers(1), admit_risk(&problem.risk)?);
     Ok(py.detach(|| distributed::zeroing_l1(&problem, &shards, &workers))?)
 }
 
@@ -108,7 +109,7 @@ fn answer_shard(
     threads: usize,
 ) -> PyResult<()> {
     let (risk, request, reply) = (risk.risk()?, request.as_slice()?, reply.as_slice_mut()?);
-    let workers = workers(threads);
+    let (workers, _reserve) = (workers(threads), admit_risk(&risk)?);
     Ok(py.detach(|| shard::answer(&risk, request, reply, &workers))?)
 }
 

@@ -6,7 +6,7 @@ use pyo3::types::PyDict;
 
 use super::matrix::PyMatrix;
 use super::regularizer::PyRegularizer;
-use super::run::{PyRun, workers};
+use super::run::{PyRun, admit_risk, workers};
 use crate::erm;
 use crate::erm::penalty::Penalty;
 use crate::erm::problem::Problem;
@@ -69,6 +69,7 @@ fn minimize_erm<'py>(
     run: &PyRun,
 ) -> PyResult<Bound<'py, PyDict>> {
     let (problem, x0) = (problem.problem()?, x0.as_ref().map(|x0| x0.as_slice()).transpose()?);
+    let _reserve = admit_risk(&problem.risk)?;
     run.execute(py, |run| erm::minimize(&problem, x0, run))
 }
 
@@ -76,6 +77,7 @@ fn minimize_erm<'py>(
 #[pyfunction]
 fn zeroing_l1(py: Python<'_>, problem: PyErm<'_>) -> PyResult<f64> {
     let (problem, workers) = (problem.problem()?, workers(1));
+    let _reserve = admit_risk(&problem.risk)?;
     py.detach(|| {
         let mut state = State::new(&problem, None, &workers)?;
         state.evaluate()?;

@@ -14,13 +14,17 @@ use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyTypeError, PyValueE
 use pyo3::prelude::*;
 
 use crate::error::Error;
+use crate::memory;
+
+#[global_allocator]
+static ALLOCATOR: memory::Allocator = memory::Allocator;
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
             Error::Invalid { .. } => PyValueError::new_err(error.to_string()),
             Error::Type { .. } => PyTypeError::new_err(error.to_string()),
-            Error::Memory { .. } => PyMemoryError::new_err(error.to_string()),
+            Error::Memory { .. } | Error::Exhausted => PyMemoryError::new_err(error.to_string()),
             Error::Interrupted => PyKeyboardInterrupt::new_err(()),
             Error::External(source) => match source.downcast::<PyErr>() {
                 Ok(original) => *original,
@@ -38,6 +42,8 @@ impl From<PyErr> for Error {
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    memory::replenish();
+    run::silence_refusals();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<run::PyRun>()?;
     module.add_class::<regularizer::PyRegularizer>()?;

@@ -5,7 +5,7 @@ use std::time::Instant;
 use rand::SeedableRng;
 
 use super::{Generator, Options, Workers};
-use crate::error::Result;
+use crate::error::{Result, make_room};
 
 /// What is known about the distance from a point to a solution.
 #[derive(Clone, Copy, Debug)]
@@ -15,7 +15,7 @@ pub enum Measure {
     Bound { lower: f64, rounding: f64 },
     /// An exact, full-pass measure of stationarity, and whether the method's test is met.
     Stationarity { value: f64, met: bool },
-    /// The same from a sample.
+    /// The same from a sample. Its `fun` is noisy too, so a later point always replaces it.
     Estimate { value: f64, met: bool },
 }
 
@@ -31,6 +31,8 @@ pub enum Halt {
 pub struct Report {
     pub fun: f64,
     pub measure: Measure,
+    /// Shown beside a [`Measure::Bound`], by a method that has both.
+    pub stationarity: Option<f64>,
     pub passes: f64,
     pub rounds: usize,
     pub halt: Option<Halt>,
@@ -40,7 +42,7 @@ pub struct Report {
 
 impl Report {
     pub fn new(fun: f64, measure: Measure, passes: f64) -> Self {
-        Self { fun, measure, passes, rounds: 0, halt: None, extras: Vec::new() }
+        Self { fun, measure, stationarity: None, passes, rounds: 0, halt: None, extras: Vec::new() }
     }
 }
 
@@ -138,21 +140,25 @@ impl Run {
         let mut history: Vec<Record> = Vec::new();
         let (mut point, mut details, mut best) = (Vec::new(), Vec::new(), 0);
         let mut bound = Bound { lower: f64::NEG_INFINITY, rounding: 0.0 };
+        let mut noisy = false;
         loop {
             self.workers.check()?;
-            let Report { fun, measure, passes, rounds, halt, extras } = method.step(limits)?;
+            let Report { fun, measure, stationarity, passes, rounds, halt, extras } =
+                method.step(limits)?;
             let (gap, stationarity, met) = match measure {
                 Measure::Bound { lower, rounding } => {
                     bound.raise(fun, lower, rounding);
-                    (Some(bound.gap(fun)), None, bound.meets(fun, limits.tol))
+                    (Some(bound.gap(fun)), stationarity, bound.meets(fun, limits.tol))
                 }
                 Measure::Stationarity { value, met } | Measure::Estimate { value, met } => {
                     (None, Some(value), met)
                 }
             };
             let best_fun = history.get(best).map_or(f64::NAN, |record| record.fun);
-            if met || fun <= best_fun || best_fun.is_nan() {
-                best = history.len();
+            let sampled = matches!(measure, Measure::Estimate { .. });
+            let newer = (noisy || sampled) && fun.is_finite();
+            if met || newer || fun <= best_fun || best_fun.is_nan() {
+                (best, noisy) = (history.len(), sampled);
                 method.point().clone_into(&mut point);
                 details = method.details();
             }
@@ -162,6 +168,7 @@ impl Run {
                 Some(observer) => observer(&latest, method.point())?,
                 None => false,
             };
+            make_room(&mut history, 1)?;
             history.push(latest);
 
             let fun = history[best].fun;

@@ -12,11 +12,16 @@ use std::time::{Duration, Instant};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::{Error, Result};
+use crate::memory;
 
 const POLL_PERIOD: Duration = Duration::from_millis(25);
 
 /// Multiplications that repay waking a thread.
 const WORK_PER_THREAD: usize = 100_000;
+
+/// Address space for a thread: its stack, and what the C library allocates as it starts. The C
+/// library ends the process if that is refused.
+const THREAD_BYTES: usize = 4 << 20;
 
 struct Interrupt {
     poll: Box<dyn Fn() -> Result<()> + Send + Sync>,
@@ -57,8 +62,12 @@ impl Workers {
         (work / WORK_PER_THREAD).clamp(1, self.count)
     }
 
-    /// Fails once the user has interrupted. Costs about 50 ns: call it every few milliseconds.
+    /// Fails once the user has interrupted or memory has run out. Costs about 50 ns: call it every
+    /// few milliseconds.
     pub fn check(&self) -> Result<()> {
+        if !memory::replenish() {
+            return Err(Error::Exhausted);
+        }
         let Some(interrupt) = &self.interrupt else { return Ok(()) };
         if interrupt.raised.load(Ordering::Relaxed) {
             return Err(Error::Interrupted);
@@ -106,16 +115,23 @@ pub fn share(length: usize, part: usize, parts: usize) -> Range<usize> {
 /// This process's pool, grown to `threads` if it is smaller. `None` means "work alone".
 fn pool(threads: usize) -> Option<Arc<ThreadPool>> {
     static POOL: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
-    let build = || ThreadPoolBuilder::new().num_threads(threads).build().ok().map(Arc::new);
     // A fork may have copied the lock while it was held, so never wait for it.
-    let Ok(mut cached) = POOL.try_lock() else { return build() };
+    let Ok(mut cached) = POOL.try_lock() else { return start(threads) };
     let process = std::process::id();
     if cached.as_ref().is_some_and(|(owner, _)| *owner != process) {
         // The parent's threads do not exist here; dropping their pool would signal them.
         std::mem::forget(cached.take());
     }
     if cached.as_ref().is_none_or(|(_, pool)| pool.current_num_threads() < threads) {
-        *cached = Some((process, build()?));
+        *cached = Some((process, start(threads)?));
     }
     cached.as_ref().map(|(_, pool)| Arc::clone(pool))
+}
+
+/// A pool whose threads have all begun, if there is room for them.
+fn start(threads: usize) -> Option<Arc<ThreadPool>> {
+    let builder = ThreadPoolBuilder::new().num_threads(threads);
+    let pool = memory::is_free(threads * THREAD_BYTES).then(|| builder.build())?.ok()?;
+    pool.broadcast(|_| ());
+    Some(Arc::new(pool))
 }

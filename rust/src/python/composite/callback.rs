@@ -7,6 +7,7 @@ use pyo3::types::{PyFloat, PyList, PyTuple};
 
 use crate::error::{Error, Result, require};
 use crate::model::objective::{Batch, Population, check_finite, draw_indices};
+use crate::python::run::copied;
 use crate::run::Generator;
 
 /// The terms of a user's function: `n` of them, or a stream that `sample(size)` draws from.
@@ -84,7 +85,7 @@ impl Population for Source {
 
 /// A copy of `x` that the user's function may keep or change.
 pub fn argument<'py>(py: Python<'py>, x: &[f64]) -> Bound<'py, PyArray1<f64>> {
-    PyArray1::from_slice(py, x)
+    copied(py, x)
 }
 
 /// The two items of a function's `(value, derivative)`.

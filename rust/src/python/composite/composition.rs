@@ -6,7 +6,7 @@ use pyo3::types::PyDict;
 
 use super::callback::{Source, accumulate, argument, pair};
 use crate::composite::{self, Outer};
-use crate::error::Result;
+use crate::error::{Result, admit};
 use crate::model::objective::{Batch, Level, Population};
 use crate::python::regularizer::PyRegularizer;
 use crate::python::run::PyRun;
@@ -142,6 +142,12 @@ pub fn solve_composition<'py>(
     start: PyReadonlyArray1<'py, f64>,
     run: &PyRun,
 ) -> PyResult<Bound<'py, PyDict>> {
+    // With an outer function, the whole Jacobian is formed and copied.
+    let (dimension, shapes) =
+        (start.as_array().len(), levels.iter().map(|level| level.get().shape));
+    let outputs = levels.last().filter(|_| outer.is_some()).map_or(0, |level| level.get().shape[0]);
+    let longest = shapes.flatten().fold(dimension, usize::max);
+    let _reserve = admit(2 * longest + outputs.saturating_mul(dimension) / 8)?;
     let (outer, x) = (Outer::named(outer, fraction)?, start.as_array().to_vec());
     let levels = levels.iter().map(|level| level.get() as &dyn Level).collect();
     run.execute(start.py(), |run| {

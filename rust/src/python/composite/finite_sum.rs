@@ -6,7 +6,7 @@ use pyo3::types::PyDict;
 
 use super::callback::{Source, accumulate, argument, pair};
 use crate::composite;
-use crate::error::Result;
+use crate::error::{Result, admit};
 use crate::model::objective::{Batch, Objective, Population};
 use crate::python::regularizer::PyRegularizer;
 use crate::python::run::PyRun;
@@ -81,6 +81,7 @@ pub fn solve_finite_sum<'py>(
     start: PyReadonlyArray1<'py, f64>,
     run: &PyRun,
 ) -> PyResult<Bound<'py, PyDict>> {
+    let _reserve = admit(2 * start.as_array().len())?;
     let x = start.as_array().to_vec();
     run.execute(start.py(), |run| {
         composite::solve_finite_sum(objective, &regularizer.0, lower_bound, &x, run)

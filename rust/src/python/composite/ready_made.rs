@@ -7,10 +7,11 @@ use pyo3::types::PyDict;
 use crate::composite::dro::{self, GroupDro};
 use crate::composite::policy::{self, Transitions};
 use crate::composite::portfolio::{self, Portfolio, Risk};
+use crate::error::admit;
 use crate::python::erm::PyRisk;
 use crate::python::matrix::PyMatrix;
 use crate::python::regularizer::PyRegularizer;
-use crate::python::run::PyRun;
+use crate::python::run::{PyRun, admit_risk};
 
 /// A `Matrix`, with its entries too if they are dense `f64`.
 pub struct PyTable<'py> {
@@ -51,6 +52,7 @@ pub fn solve_portfolio<'py>(
         aversion,
         regularizer: &regularizer.0,
     };
+    let _reserve = admit(2 * start.as_array().len() + problem.returns.count() / 4)?;
     let x = start.as_array().to_vec();
     run.execute(start.py(), |run| portfolio::minimize(problem, &x, run))
 }
@@ -67,6 +69,7 @@ pub fn solve_policy<'py>(
 ) -> PyResult<Bound<'py, PyDict>> {
     let (features, next_features) = (features.rows()?, next_features.rows()?);
     let data = Transitions { features, next_features, rewards: rewards.as_slice()?, discount };
+    let _reserve = admit(2 * start.as_array().len() + features.count() / 4)?;
     let x = start.as_array().to_vec();
     run.execute(start.py(), |run| policy::minimize(&data, &regularizer.0, &x, run))
 }
@@ -82,8 +85,11 @@ pub fn solve_group_dro<'py>(
     start: Option<PyReadonlyArray1<'py, f64>>,
     run: &PyRun,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let (py, x0) = (members.py(), start.map(|start| start.as_array().to_vec()));
+    let (py, x0) = (members.py(), start.as_ref().map(|start| start.as_slice()).transpose()?);
     let (members, starts) = (members.as_slice()?, starts.as_slice()?);
     let problem = GroupDro { risk: risk.risk()?, dense: matrix.dense()?, members, starts, l2 };
-    run.execute(py, |run| dro::minimize(&problem, x0.as_deref(), run))
+    // There is also a gradient for each group.
+    let bundle = problem.risk.design.dimension().saturating_mul(1 + starts.len() / 16);
+    let _reserve = (admit_risk(&problem.risk)?, admit(bundle.saturating_add(members.len() / 8))?);
+    run.execute(py, |run| dro::minimize(&problem, x0, run))
 }

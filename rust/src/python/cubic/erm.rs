@@ -6,7 +6,7 @@ use pyo3::types::PyDict;
 
 use crate::cubic::minimize_linear;
 use crate::python::erm::PyErm;
-use crate::python::run::PyRun;
+use crate::python::run::{PyRun, admit_risk};
 
 #[pyfunction]
 pub fn cubic_erm<'py>(
@@ -16,6 +16,7 @@ pub fn cubic_erm<'py>(
     run: &PyRun,
 ) -> PyResult<Bound<'py, PyDict>> {
     let problem = erm.problem()?;
+    let _reserve = admit_risk(&problem.risk)?;
     let x0 = problem.start(x0.as_ref().map(|x0| x0.as_slice()).transpose()?)?;
     run.execute(py, |run| minimize_linear(&problem, x0, run))
 }

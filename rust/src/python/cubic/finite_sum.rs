@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::cubic::{Hessian, Point, Samples, SmoothPenalty, Terms, minimize};
-use crate::error::{Error, Result, filled};
+use crate::error::{Error, Result, admit, filled};
 use crate::linalg::vector;
 use crate::model::objective::{Batch, Objective, Population};
 use crate::python::composite::callback::{accumulate, argument};
@@ -28,6 +28,7 @@ pub fn cubic_finite_sum<'py>(
     x0: PyReadonlyArray1<f64>,
     run: &PyRun,
 ) -> PyResult<Bound<'py, PyDict>> {
+    let _reserve = admit(x0.as_array().len())?;
     let x0 = x0.as_array().to_vec();
     let penalty = SmoothPenalty::new(0.0, &regularizer.0, x0.len())?;
     let hess = hess.filter(|_| hessp.is_none() || x0.len() <= DENSE_UP_TO);

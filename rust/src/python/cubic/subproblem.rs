@@ -4,9 +4,9 @@ use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use crate::cubic::subproblem::{Accuracy, Dense, MatrixFree, Step, Symmetric};
-use crate::error::{Error, Result, all_finite, require};
+use crate::error::{Error, Result, admit, all_finite, require};
 use crate::python::matrix::PyMatrix;
-use crate::python::run::workers;
+use crate::python::run::{copied, workers};
 
 /// The minimiser, the minimum and the multiplier.
 type Answer<'py> = (Bound<'py, PyArray1<f64>>, f64, f64);
@@ -56,6 +56,7 @@ pub fn cubic_matrix_free<'py>(
 ) -> PyResult<(Answer<'py>, f64, bool)> {
     let (g, workers) = (g.as_slice()?, workers(1));
     all_finite("g", g)?;
+    let _reserve = admit(g.len())?;
     let (solver, accuracy) = (
         MatrixFree::new("H", g.len(), seed, &workers),
         Accuracy { tol, max_steps, truncated: false },
@@ -78,7 +79,7 @@ pub fn cubic_matrix_free<'py>(
 fn call(function: &Py<PyAny>, v: &[f64], image: &mut [f64]) -> Result<()> {
     Python::attach(|py| {
         py.check_signals()?;
-        let returned = function.bind(py).call1((PyArray1::from_slice(py, v),))?;
+        let returned = function.bind(py).call1((copied(py, v),))?;
         let returned: PyReadonlyArray1<f64> = returned.extract().map_err(PyErr::from)?;
         let values = returned.as_slice().map_err(PyErr::from)?;
         require(values.len() == v.len(), "H's product", "have the length of g", values.len())?;
