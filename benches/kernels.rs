@@ -12,7 +12,7 @@ use statopt::model::risk::Risk;
 use statopt::model::rows::{Pattern, Rows, Values};
 use statopt::run::{Generator, Run, Workers};
 use statopt::stats::{Estimator, StreamingOlbm, mean_interval};
-use statopt::step::{Dtype, Gather, Qhm, Span, Table};
+use statopt::step::{Dtype, Qhm, Span, Table, gather};
 
 const COUNT: usize = 20_000;
 const EACH: usize = 80;
@@ -77,13 +77,11 @@ fn qhm_step(criterion: &mut Criterion) {
         // SAFETY: the weights, the momentum and the gradient are separate vectors of one length
         // and type, which outlive the table and are reached only through it.
         let mut table = unsafe { Table::new(spans.to_vec(), 2, 3) };
-        for gather in [Gather::Nothing, Gather::Norm, Gather::Drift, Gather::Yaida] {
-            // A constant gradient with decay would drive the momentum to slow subnormal values.
-            let kernel = Qhm { rate: 1e-3, momentum: 0.9, nu: 1.0, decay: 0.0, gather };
-            group.bench_function(format!("gathering {gather:?}"), |b| {
-                b.iter(|| table.run::<2, 1, 1>(black_box(&kernel), 1).unwrap());
-            });
-        }
+        // A constant gradient with decay would drive the momentum to slow subnormal values.
+        let kernel = Qhm::<{ gather::DRIFT }> { rate: 1e-3, momentum: 0.9, nu: 1.0, decay: 0.0 };
+        group.bench_function("gathering the drift", |b| {
+            b.iter(|| table.run::<2, 1, 1>(black_box(&kernel), 1).unwrap());
+        });
     }
 }
 

@@ -1,12 +1,9 @@
-//! What a kernel is, and how it meets the four floating-point types.
+//! What a kernel is, and the types that it meets.
 
 use std::array::from_fn;
 use std::ops::{Add, Mul, Sub};
 
-use half::{bf16, f16};
-
-/// The most elements that a kernel sees at once. A block stays in the first-level cache, so
-/// several loops over it are still one pass over memory.
+/// Elements that stay in the first-level cache.
 pub const BLOCK: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,7 +26,13 @@ impl Dtype {
 
 /// A type that kernels compute in. The 16-bit types are computed in `f32`.
 pub trait Real:
-    Copy + PartialOrd + Into<f64> + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self>
+    Copy
+    + Default
+    + PartialOrd
+    + Into<f64>
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
 {
     fn of(value: f64) -> Self;
 }
@@ -49,127 +52,26 @@ impl Real for f64 {
 }
 
 /// An elementwise operation that updates `W` arrays, reads `R` more, and gathers `S` sums.
-pub trait Kernel<const W: usize, const R: usize, const S: usize>: Sync {
-    /// The slices have one length, at most [`BLOCK`]. Mark it `#[inline(always)]`.
-    fn run<T: Real>(&self, written: [&mut [T]; W], read: [&[T]; R]) -> [f64; S];
-}
+pub trait Kernel<const W: usize, const R: usize, const S: usize>: Copy + Sync {
+    /// False if every term is zero.
+    const GATHERS: bool = S > 0;
 
-/// A 16-bit type. The conversions of `half` branch and call; these compile to vector instructions.
-pub(super) trait Narrow: Copy {
-    fn widen(self) -> f32;
-    /// To the nearest value, and to the even one at a tie.
-    fn round(value: f32) -> Self;
-}
+    /// One element's new values, and its terms of the sums, which are zero if its inputs are.
+    /// Mark it `#[inline(always)]`.
+    fn at<T: Real>(self, written: [T; W], read: [T; R]) -> ([T; W], [f64; S]);
 
-impl Narrow for bf16 {
+    /// Updates slices of one length, on this thread, and gathers nothing.
     #[inline(always)]
-    fn widen(self) -> f32 {
-        f32::from_bits(u32::from(self.to_bits()) << 16)
-    }
-
-    #[inline(always)]
-    fn round(value: f32) -> Self {
-        let bits = value.to_bits();
-        let nearest = bits.wrapping_add(0x7FFF + (bits >> 16 & 1)) >> 16;
-        Self::from_bits(if value.is_nan() { 0x7FC0 } else { nearest } as u16)
+    fn run<T: Real>(&self, mut written: [&mut [T]; W], read: [&[T]; R]) {
+        for at in 0..written.first().map_or(0, |array| array.len()) {
+            let (new, _) = self.at(from_fn(|k| written[k][at]), from_fn(|k| read[k][at]));
+            written.iter_mut().zip(new).for_each(|(array, value)| array[at] = value);
+        }
     }
 }
 
-/// The difference between the exponent biases of `f32` and `f16`, in place.
-const REBIAS: u32 = (127 - 15) << 23;
-const LEAST_NORMAL_F16: f32 = 1.0 / 16384.0;
-
-impl Narrow for f16 {
-    #[inline(always)]
-    fn widen(self) -> f32 {
-        let bits = u32::from(self.to_bits());
-        let normal = ((bits & 0x7FFF) << 13) + REBIAS;
-        let magnitude = match bits & 0x7C00 {
-            0 => (f32::from_bits(normal + (1 << 23)) - LEAST_NORMAL_F16).to_bits(),
-            0x7C00 => normal + REBIAS,
-            _ => normal,
-        };
-        f32::from_bits((bits & 0x8000) << 16 | magnitude)
-    }
-
-    #[inline(always)]
-    fn round(value: f32) -> Self {
-        let (size, bits) = (value.abs(), value.abs().to_bits());
-        let normal = bits.wrapping_sub(REBIAS).wrapping_add(0xFFF + (bits >> 13 & 1)) >> 13;
-        // Floats near one half are spaced as the subnormal values are, so the sum rounds to those.
-        let subnormal = (size + 0.5).to_bits().wrapping_sub(0.5f32.to_bits());
-        let magnitude = if size < LEAST_NORMAL_F16 { subnormal } else { normal.min(0x7C00) };
-        let magnitude = if value.is_nan() { 0x7E00 } else { magnitude };
-        Self::from_bits((value.to_bits() >> 16 & 0x8000 | magnitude) as u16)
-    }
-}
-
+/// Sums are in `f64` whatever the arrays' type.
 #[inline(always)]
-fn convert<A: Copy, B>(from: &[A], to: &mut [B], one: impl Fn(A) -> B) {
-    for (to, &from) in to.iter_mut().zip(from) {
-        *to = one(from);
-    }
-}
-
-/// Room for one block of each array, in `f32`.
-#[repr(align(64))]
-pub(super) struct Widened<const W: usize, const R: usize> {
-    written: [[f32; BLOCK]; W],
-    read: [[f32; BLOCK]; R],
-}
-
-impl<const W: usize, const R: usize> Widened<W, R> {
-    #[inline(always)]
-    pub fn new() -> Self {
-        Self { written: [[0.0; BLOCK]; W], read: [[0.0; BLOCK]; R] }
-    }
-
-    #[inline(always)]
-    pub fn run<N: Narrow, const S: usize>(
-        &mut self,
-        kernel: &impl Kernel<W, R, S>,
-        length: usize,
-        written: [&mut [N]; W],
-        read: [&[N]; R],
-    ) -> [f64; S] {
-        for (wide, narrow) in self.written.iter_mut().zip(&written) {
-            convert(narrow, wide, N::widen);
-        }
-        for (wide, narrow) in self.read.iter_mut().zip(read) {
-            convert(narrow, wide, N::widen);
-        }
-        let wide = self.written.each_mut().map(|wide| &mut wide[..length]);
-        let sums = kernel.run(wide, from_fn(|column| &self.read[column][..length]));
-        for (wide, narrow) in self.written.iter().zip(written) {
-            convert(wide, narrow, N::round);
-        }
-        sums
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn same(a: f32, b: f32) -> bool {
-        a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan()
-    }
-
-    #[test]
-    fn conversions_match_the_reference() {
-        for high in 0..=u16::MAX {
-            assert!(same(f16::from_bits(high).widen(), f16::from_bits(high).to_f32()));
-            assert!(same(bf16::from_bits(high).widen(), bf16::from_bits(high).to_f32()));
-            // Ties of both types, and their neighbours.
-            for low in [0, 1, 0xFFF, 0x1000, 0x1001, 0x3000, 0x7FFF, 0x8000, 0x8001, 0xF000, 0xFFFF]
-            {
-                let value = f32::from_bits(u32::from(high) << 16 | low);
-                assert!(same(f16::round(value).to_f32(), f16::from_f32(value).to_f32()), "{value}");
-                assert!(
-                    same(bf16::round(value).to_f32(), bf16::from_f32(value).to_f32()),
-                    "{value}"
-                );
-            }
-        }
-    }
+pub(super) fn times<T: Real>(a: T, b: T) -> f64 {
+    a.into() * b.into()
 }

@@ -4,12 +4,13 @@ mod compare;
 mod kernel;
 mod models;
 mod qhm;
+mod storage;
 mod table;
 mod vector;
 
 pub use compare::Compare;
 pub use kernel::{BLOCK, Dtype, Kernel, Real};
 pub use models::{Block, DualAveraging, truncated_share};
-pub use qhm::{Gather, Qhm};
+pub use qhm::{Qhm, gather};
 pub use table::{Span, Table};
 pub use vector::{Blend, Products, SquaredDistance, SquaredNorm};

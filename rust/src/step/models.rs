@@ -51,15 +51,11 @@ impl DualAveraging {
 
 impl Kernel<2, 2, 0> for DualAveraging {
     #[inline(always)]
-    fn run<T: Real>(&self, [x, sum]: [&mut [T]; 2], [centre, g]: [&[T]; 2]) -> [f64; 0] {
-        let [weight, step, shrink] = [self.weight, self.step, self.shrink].map(T::of);
+    fn at<T: Real>(self, [_, sum]: [T; 2], [centre, g]: [T; 2]) -> ([T; 2], [f64; 0]) {
         let (low, high) = (T::of(-self.threshold), T::of(self.threshold));
-        for ((x, sum), (&centre, &g)) in x.iter_mut().zip(sum).zip(centre.iter().zip(g)) {
-            *sum = *sum + weight * g;
-            let moved = centre - step * *sum;
-            let raised = if moved < low { low } else { moved };
-            *x = shrink * (moved - if raised > high { high } else { raised });
-        }
-        []
+        let sum = sum + T::of(self.weight) * g;
+        let moved = centre - T::of(self.step) * sum;
+        let raised = if moved < low { low } else { moved };
+        ([T::of(self.shrink) * (moved - if raised > high { high } else { raised }), sum], [])
     }
 }

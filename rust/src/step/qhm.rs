@@ -2,83 +2,63 @@
 //!
 //! `g += decay x;  h = (1 - momentum) g + momentum h;  d = (1 - nu) g + nu h;  x -= rate d`.
 
-use super::kernel::{BLOCK, Kernel, Real};
-use super::vector::dot;
+use super::kernel::{Kernel, Real, times};
 
-/// The sum that a step returns.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Gather {
-    Nothing,
+/// The sum that a step returns. Each has a kernel of its own.
+pub mod gather {
+    pub const NOTHING: u8 = 0;
     /// `|x|^2` after the step.
-    Norm,
+    pub const NORM: u8 = 1;
     /// `<x, d> - rate/2 |d|^2`.
-    Drift,
+    pub const DRIFT: u8 = 2;
     /// `<x, g> - rate/2 (1 + momentum)/(1 - momentum) |d|^2`.
-    Yaida,
+    pub const YAIDA: u8 = 3;
 }
 
-pub struct Qhm {
+#[derive(Clone, Copy)]
+pub struct Qhm<const GATHER: u8> {
     pub rate: f64,
     pub momentum: f64,
     pub nu: f64,
     pub decay: f64,
-    pub gather: Gather,
 }
 
-impl Qhm {
-    /// `(g, h, d)` at one element.
+impl<const GATHER: u8> Qhm<GATHER> {
+    /// The new `x`, and the term of the sum.
     #[inline(always)]
-    fn direction<T: Real>(&self, x: T, h: T, g: T) -> (T, T, T) {
+    fn descend<T: Real>(self, x: T, g: T, d: T, inertia: f64) -> (T, [f64; 1]) {
+        let new = x - T::of(self.rate) * d;
+        let term = match GATHER {
+            gather::NORM => times(new, new),
+            gather::DRIFT => d.into() * (x.into() - self.rate / 2.0 * d.into()),
+            gather::YAIDA => times(x, g) - self.rate / 2.0 * inertia * times(d, d),
+            _ => 0.0,
+        };
+        (new, [term])
+    }
+}
+
+impl<const GATHER: u8> Kernel<2, 1, 1> for Qhm<GATHER> {
+    const GATHERS: bool = GATHER != gather::NOTHING;
+
+    #[inline(always)]
+    fn at<T: Real>(self, [x, h]: [T; 2], [g]: [T; 1]) -> ([T; 2], [f64; 1]) {
         let g = g + T::of(self.decay) * x;
         let h = T::of(1.0 - self.momentum) * g + T::of(self.momentum) * h;
-        (g, h, T::of(1.0 - self.nu) * g + T::of(self.nu) * h)
-    }
-
-    /// The statistics that are taken before the step.
-    #[inline(always)]
-    fn before<T: Real>(&self, x: &[T], h: &[T], g: &[T]) -> f64 {
-        if matches!(self.gather, Gather::Nothing | Gather::Norm) {
-            return 0.0;
-        }
-        let (mut gradient, mut direction) = ([T::of(0.0); BLOCK], [T::of(0.0); BLOCK]);
-        let outputs = gradient.iter_mut().zip(&mut direction);
-        for ((gradient, direction), ((&x, &h), &g)) in outputs.zip(x.iter().zip(h).zip(g)) {
-            (*gradient, _, *direction) = self.direction(x, h, g);
-        }
-        let d = &direction[..x.len()];
-        let (paired, weight) = match self.gather {
-            Gather::Yaida => (&gradient, (1.0 + self.momentum) / (1.0 - self.momentum)),
-            _ => (&direction, 1.0),
-        };
-        dot(x, paired) - self.rate / 2.0 * weight * dot(d, d)
-    }
-
-    #[inline(always)]
-    fn after<T: Real>(&self, x: &[T], before: f64) -> [f64; 1] {
-        [if self.gather == Gather::Norm { dot(x, x) } else { before }]
+        let d = T::of(1.0 - self.nu) * g + T::of(self.nu) * h;
+        let (x, term) = self.descend(x, g, d, (1.0 + self.momentum) / (1.0 - self.momentum));
+        ([x, h], term)
     }
 }
 
-impl Kernel<2, 1, 1> for Qhm {
-    #[inline(always)]
-    fn run<T: Real>(&self, [x, h]: [&mut [T]; 2], [g]: [&[T]; 1]) -> [f64; 1] {
-        let before = self.before(x, h, g);
-        for ((x, h), &g) in x.iter_mut().zip(h).zip(g) {
-            let (_, average, d) = self.direction(*x, *h, g);
-            (*x, *h) = (*x - T::of(self.rate) * d, average);
-        }
-        self.after(x, before)
-    }
-}
+/// Plain gradient descent, which keeps no average.
+impl<const GATHER: u8> Kernel<1, 1, 1> for Qhm<GATHER> {
+    const GATHERS: bool = GATHER != gather::NOTHING;
 
-/// Plain gradient descent, which keeps no average: `momentum` must be zero.
-impl Kernel<1, 1, 1> for Qhm {
     #[inline(always)]
-    fn run<T: Real>(&self, [x]: [&mut [T]; 1], [g]: [&[T]; 1]) -> [f64; 1] {
-        let before = self.before(x, g, g);
-        for (x, &g) in x.iter_mut().zip(g) {
-            *x = *x - T::of(self.rate) * (g + T::of(self.decay) * *x);
-        }
-        self.after(x, before)
+    fn at<T: Real>(self, [x]: [T; 1], [g]: [T; 1]) -> ([T; 1], [f64; 1]) {
+        let g = g + T::of(self.decay) * x;
+        let (x, term) = self.descend(x, g, g, 1.0);
+        ([x], term)
     }
 }

@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 
 use super::Arrays;
 use crate::error::Error;
-use crate::step::{Blend, Compare, Gather, Products, Qhm, SquaredDistance, SquaredNorm};
+use crate::step::{Blend, Compare, Products, Qhm, SquaredDistance, SquaredNorm, gather};
 
 #[pyfunction]
 fn qhm(
@@ -16,16 +16,24 @@ fn qhm(
     decay: f64,
     statistic: Option<&str>,
 ) -> PyResult<[f64; 1]> {
-    let gather = match statistic {
-        None => Gather::Nothing,
-        Some("norm") => Gather::Norm,
-        Some("drift") => Gather::Drift,
-        Some("yaida") => Gather::Yaida,
+    let descend = match statistic {
+        None => descend::<{ gather::NOTHING }>,
+        Some("norm") => descend::<{ gather::NORM }>,
+        Some("drift") => descend::<{ gather::DRIFT }>,
+        Some("yaida") => descend::<{ gather::YAIDA }>,
         Some(other) => Err(Error::invalid("statistic", "be norm, drift or yaida", other))?,
     };
-    let kernel = Qhm { rate, momentum, nu, decay, gather };
+    descend(py, arrays, [rate, momentum, nu, decay])
+}
+
+fn descend<const GATHER: u8>(
+    py: Python<'_>,
+    arrays: &mut Arrays,
+    [rate, momentum, nu, decay]: [f64; 4],
+) -> PyResult<[f64; 1]> {
+    let kernel = Qhm::<GATHER> { rate, momentum, nu, decay };
     match arrays.columns() {
-        (1, _) => arrays.run::<1, 1, 1>(py, &Qhm { momentum: 0.0, ..kernel }),
+        (1, _) => arrays.run::<1, 1, 1>(py, &kernel),
         _ => arrays.run::<2, 1, 1>(py, &kernel),
     }
 }
