@@ -1,6 +1,5 @@
 """The most central of several points."""
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _checks, _core
@@ -36,11 +35,6 @@ def robust_center(points: ArrayLike) -> Floats:
     array = as_floats("points", points)
     if not array.ndim or not array.size:
         raise ValueError(f"points must hold at least one point; got shape {array.shape}")
-    rows = array.reshape(len(array), -1)
-    # An exact change of units, so that typical squares neither overflow nor vanish.
-    exponent = np.frexp(np.median(np.abs(rows).max(axis=1)))[1]
-    with np.errstate(over="ignore"):
-        scaled = np.ldexp(rows, -exponent).clip(-1e300, 1e300)
-    at = _core.robust_center(scaled.ravel(), rows.shape[1], _checks.threads(None))
+    at = _core.robust_center(array.ravel(), array[0].size, _checks.threads(None))
     center: Floats = array[at].copy()
     return center

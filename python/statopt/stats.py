@@ -146,7 +146,9 @@ class _Stream:
 
     def update(self, samples: ArrayLike) -> None:
         """Takes a number, or a one-dimensional array of them. If one is not finite, takes none."""
-        if not isinstance(samples, float):
+        if type(samples) is int:
+            samples = _checks.real("samples", samples)
+        elif not isinstance(samples, float):
             samples = _series("samples", np.atleast_1d(as_real("samples", samples)))
         self._inner.update(samples)
 

@@ -177,3 +177,34 @@ def test_the_slope_test_keeps_its_level_under_correlation():
     )
     assert all(slope_test(path - 2e-3 * np.arange(2500)).decreasing for path in paths)
     assert not slope_test(np.ones(50)).decreasing
+
+
+@pytest.mark.parametrize("unit", [1e-99, 1e-120, 1e-200, 1e-300])
+def test_tiny_units_change_nothing(unit):
+    samples = np.sin(np.arange(400) ** 1.5) - np.arange(400) / 500
+    for method in "olbm", "bm", "iid":
+        found, expected = (mean_interval(u * samples, method=method) for u in (unit, 1))
+        np.testing.assert_allclose(found[:3], unit * np.array(expected[:3]), rtol=1e-12)
+    found, expected = slope_test(unit * samples), slope_test(samples)
+    np.testing.assert_allclose(found[1:4], unit * np.array(expected[1:4]), rtol=1e-12)
+
+    stream = StreamingOLBM(20)
+    stream.update(unit * samples)
+    stream = pickle.loads(pickle.dumps(stream))
+    np.testing.assert_allclose(stream.interval()[:3], mean_interval(unit * samples)[:3], rtol=1e-12)
+    stream.update(samples)
+    both = mean_interval(np.r_[unit * samples, samples], batch_size=20)
+    np.testing.assert_allclose(stream.interval(), both, rtol=1e-12)
+
+
+@pytest.mark.parametrize("batch_size", [1, 3, 40, 700])
+def test_streams_do_not_depend_on_how_the_samples_are_split(batch_size):
+    rng = np.random.default_rng(0)
+    stream, test = StreamingOLBM(batch_size), StationarityTest()
+    parts = [1e6 + rng.normal(size=size) for size in rng.choice([1, 5, 33, 100, 699, 2500], 60)]
+    for part in [*parts, parts[0][:0]]:
+        stream.update(part)
+        test.update(part)
+    samples = np.concatenate(parts)
+    np.testing.assert_allclose(stream.interval(), mean_interval(samples, batch_size=batch_size))
+    assert test.interval() == mean_interval(samples[-len(samples) // 4 :])

@@ -118,3 +118,40 @@ def test_a_resumed_scheduler_shows_its_step(name):
 def test_a_group_option_that_would_do_nothing_is_refused(key):
     with pytest.raises(ValueError, match=key):
         so.SASA([{"params": network().parameters(), key: 1}], 0.1)
+
+
+@pytest.mark.parametrize("name", ["QHM", "SASA", "SALSA", "TruncatedSGD", "RDA"])
+def test_a_tensor_rate_is_as_a_float(name):
+    ends = []
+    for lr in 0.25, torch.tensor(0.25):
+        model = network()
+        optimizer = getattr(so, name)([{"params": [x]} for x in model.parameters()], lr)
+        train(model, optimizer, 5, closure=True)
+        optimizer.load_state_dict(optimizer.state_dict())
+        train(model, optimizer, 5, closure=True)
+        ends.append(weights(model))
+        assert lr == 0.25
+    assert torch.equal(*ends)
+
+
+def test_qhm_follows_a_tensor_rate_that_is_written_to():
+    x, lr = torch.zeros(1), torch.tensor(1.0)
+    x.grad, optimizer = torch.ones(1), so.QHM([x], lr, momentum=0)
+    lr.fill_(0.5)
+    optimizer.step()
+    assert x.item() == -0.5
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf, -1.0, "0.1"])
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [("QHM", "lr"), ("QHM", "nu"), ("SASA", "momentum"), ("SALSA", "weight_decay"),
+     ("TruncatedSGD", "lr"), ("RDA", "l1")],
+)  # fmt: skip
+def test_a_bad_option_written_to_a_group_never_reaches_the_weights(name, key, value):
+    model = network()
+    optimizer = getattr(so, name)([{"params": [x]} for x in model.parameters()], 0.1)
+    optimizer.param_groups[-1][key] = value
+    with pytest.raises((ValueError, TypeError), match=f"^{key} must"):
+        train(model, optimizer, 1, closure=True)
+    assert torch.equal(weights(model), weights(network()))

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch import nn
+from torch.optim.lr_scheduler import ConstantLR
 from torch.utils.data import DataLoader, TensorDataset
 
 from torch_runs import INPUTS, SCHEDULERS, TARGETS, build, full_loss, network, train, weights
@@ -53,6 +54,7 @@ def test_lightning_with_accumulation_clipping_and_mixed_precision(name, tmp_path
 
 
 @names
+@pytest.mark.filterwarnings("error:statopt sets")
 def test_the_hugging_face_trainer_trains_logs_and_resumes(name, tmp_path):
     transformers = pytest.importorskip("transformers")
 
@@ -72,7 +74,7 @@ def test_the_hugging_face_trainer_trains_logs_and_resumes(name, tmp_path):
             per_device_train_batch_size=8, gradient_accumulation_steps=2, use_cpu=True,
         )  # fmt: skip
         examples = [{"inputs": x, "labels": y} for x, y in DATA]
-        scheduler = paced if name in SCHEDULERS else None
+        scheduler = paced if name in SCHEDULERS else ConstantLR(optimizer, 1.0)
         trainer = transformers.Trainer(
             model, arguments, train_dataset=examples, optimizers=(optimizer, scheduler)
         )
@@ -83,8 +85,7 @@ def test_the_hugging_face_trainer_trains_logs_and_resumes(name, tmp_path):
     assert paced.steps == 200
     assert full_loss(model) < 0.15
     assert torch.equal(weights(run(str(tmp_path / "checkpoint-40"))[0]), weights(model))
-    if name in SCHEDULERS:
-        assert history[-2]["learning_rate"] == pytest.approx(paced.rate)
+    assert history[-2]["learning_rate"] == pytest.approx(paced.rate)
 
 
 @names

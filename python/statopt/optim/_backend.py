@@ -1,7 +1,11 @@
 """The few things that a method needs from an array library."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
+
+from .. import _core
+from .._arrays import check_shape
 
 Array = Any
 """A NumPy array or a torch tensor."""
@@ -26,7 +30,21 @@ class Backend(Protocol):
     def trains(self, x: Array) -> bool:
         """Whether ``x`` can have a gradient."""
 
+    def holds_floats(self, value: object) -> bool:
+        """Whether ``value`` is a dense floating-point array of this library."""
+
     def zeros_like(self, x: Array) -> Array: ...
 
     def copy(self, source: Array, like: Array) -> Array:
         """A new array with the values of ``source`` and the type, layout and device of ``like``."""
+
+
+def check_stored(backend: Backend, stored: Any, x: Array) -> None:
+    """Refuses an array from a checkpoint unless it fits the parameter ``x`` and holds no NaN."""
+    if not backend.holds_floats(stored):
+        found = getattr(stored, "dtype", type(stored).__name__)
+        raise TypeError(f"state must hold arrays like the parameters; got {found}")
+    check_shape("state", tuple(stored.shape), tuple(x.shape))
+    sums = backend.run(_core.squared_norm, [], [[backend.copy(stored, x)]])
+    if math.isnan(backend.fetch(sums, local=True)[0]):
+        raise ValueError("state must hold no NaN; got some, as in a run that has diverged")

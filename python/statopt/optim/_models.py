@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 from .. import _checks, _core
+from .._stored import check_fields, check_size
 from ._backend import Group
 from ._numpy import Optimizer
-from ._rule import Batch, Rule
+from ._rule import Batch, Rule, plain_rate
 
 # An automatic rate is this many times the mean Polyak step of this many first batches.
 _POLYAK_MULTIPLE = 8.0
@@ -24,8 +25,14 @@ class _Decaying(Rule):
         self._tallies = {"automatic": float(lr is None), "steps": 0.0, "factor": 1.0, **tallies}
 
     def _check_group(self, options: Group) -> None:
-        for name in options.keys() & {"lr", "weight_decay", "l1", "rho"}:
+        options["lr"] = plain_rate(options["lr"])
+        for name in self._OPTIONS[1:]:
             options[name] = _checks.non_negative(name, options[name])
+
+    def _check_groups(self) -> None:
+        """Schedulers and users write to them."""
+        for group in self.param_groups:
+            self._check_group(group)
 
     def _rescale(self, factor: float) -> None:
         if 0 < factor < math.inf:
@@ -37,14 +44,19 @@ class _Decaying(Rule):
         return dict(self._tallies)
 
     def _restore(self, saved: dict[str, Any]) -> dict[str, Any]:
-        return {
-            "_tallies": {
-                key: _checks.real(f"state[{key!r}]", saved.get(key)) for key in self._tallies
-            }
-        }
+        check_fields(saved, **dict.fromkeys(self._tallies, float | int))
+        tallies = {key: _checks.real(f"state[{key!r}]", saved[key]) for key in self._tallies}
+        for key in tallies.keys() - {"lower_bound"}:
+            check_size(key, tallies[key])
+        _checks.positive("state['factor']", tallies["factor"])
+        if tallies.get("power", 0) > 1:
+            raise ValueError(f"state must have power at most 1; got {tallies['power']}")
+        return {"_tallies": tallies}
 
 
 class TruncatedRule(_Decaying):
+    _OPTIONS = "lr", "weight_decay"
+
     def __init__(
         self,
         params: Any,
@@ -80,6 +92,7 @@ class TruncatedRule(_Decaying):
             raise ValueError(
                 "TruncatedSGD needs the batch's loss: call step with loss= or a closure"
             )
+        self._check_groups()
         run, tallies = self._backend.run, self._tallies
         sums = [
             s
@@ -111,6 +124,9 @@ class TruncatedRule(_Decaying):
 
 
 class RDARule(_Decaying):
+    _OPTIONS = "lr", "l1", "weight_decay", "rho"
+    _BUFFERS = "center", "gradient_sum"
+
     def __init__(
         self,
         params: Any,
@@ -138,6 +154,7 @@ class RDARule(_Decaying):
         super().__init__(params, lr, options, radius=0.0, total=0.0, square=0.0)
 
     def _update(self, batch: Batch) -> None:
+        self._check_groups()
         backend, tallies = self._backend, self._tallies
         moving = [rows for rows in batch.rows if rows.group["lr"] and rows.params]
         for rows in moving:
@@ -145,7 +162,7 @@ class RDARule(_Decaying):
                 if "center" not in state:
                     if x.itemsize < 4:
                         raise TypeError(f"params of RDA must be float32 or float64; got {x.dtype}")
-                    state["center"] = backend.copy(x, x)
+                    state.update(center=backend.copy(x, x), gradient_sum=backend.zeros_like(x))
         centers = [[state["center"] for state in rows.states] for rows in moving]
         weight = 1.0
         if tallies["automatic"]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .. import _checks, _core
 from .._arrays import as_floats, as_real, check_shape
-from .._stored import check_seal, seal
+from .._stored import check_fields, check_kind, check_seal, seal
 from ._backend import Array, Columns, Group, Kernel, Scalar
 from ._rule import Batch, Rows, Rule, check_callable, kind_of
 
@@ -29,6 +29,9 @@ class NumpyBackend:
 
     def trains(self, x: Array) -> bool:
         return True
+
+    def holds_floats(self, value: object) -> bool:
+        return isinstance(value, np.ndarray) and value.dtype.kind == "f"
 
     def zeros_like(self, x: Array) -> Array:
         return np.zeros_like(x)
@@ -103,14 +106,20 @@ class Optimizer(Rule):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Continues from :meth:`state_dict`. Its options replace this optimiser's."""
-        check_seal(kind_of(self), state_dict, "param_groups", "state", "method")
+        check_seal(kind_of(self), state_dict)
+        check_fields(state_dict, param_groups=list, state=list, method=dict)
+        for states in state_dict["state"]:
+            check_kind("each group's entry", states, list)
         sizes = [len(group["params"]) for group in self.param_groups]
-        if (saved := [len(states) for states in state_dict["state"]]) != sizes:
-            raise ValueError(f"state must have groups of {sizes} parameters; got {saved}")
+        saved = [len(states) for states in state_dict["state"]]
+        if saved != sizes or len(state_dict["param_groups"]) != len(sizes):
+            found = f"{saved}, with options for {len(state_dict['param_groups'])}"
+            raise ValueError(f"state must have groups of {sizes} parameters; got {found}")
         groups = [
-            self._complete({**options, "params": group["params"]}, self.defaults)
+            self._restored_options(options) | {"params": group["params"]}
             for options, group in zip(state_dict["param_groups"], self.param_groups, strict=True)
         ]
+        self._check_states([s for states in state_dict["state"] for s in states], self._params())
         states = self._copied(state_dict["state"])
         vars(self).update(self._restore(state_dict["method"]), param_groups=groups, _states=states)
 
@@ -152,10 +161,12 @@ class Optimizer(Rule):
         converted = {}
         for at in present:
             x, g = params[at], given[at]
-            if type(g) is not np.ndarray or (g.dtype, g.shape, g.strides) != _form(x):
+            if type(g) is not np.ndarray or g.dtype != x.dtype or g.shape != x.shape:
                 g = g.toarray() if hasattr(g, "toarray") else g  # SciPy's sparse formats
                 g = converted[at] = as_real(f"gradients[{at}]", g)
                 check_shape(f"gradients[{at}]", g.shape, x.shape)
+                given[at] = self._backend.copy(g, x)
+            elif g.strides != x.strides:
                 given[at] = self._backend.copy(g, x)
         columns = [params[at] for at in present], [given[at] for at in present]
         for row in _core.Arrays([*columns], 1, 1).misfits:
@@ -171,10 +182,6 @@ class Optimizer(Rule):
                         f"{params[at].dtype}; got a value of size {abs(g).max():g}"
                     )
         return given
-
-
-def _form(x: NDArray[Any]) -> tuple[Any, ...]:
-    return x.dtype, x.shape, x.strides
 
 
 def _listed(name: str, arrays: Any) -> list[Any]:

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 from .. import _checks, _core
-from ._backend import Array, Backend, Group, Scalar
+from .._stored import check_fields, check_kind, check_size
+from ._backend import Array, Backend, Group, Scalar, check_stored
 from ._record import Decision, logger
 from ._rule import Rows
 
@@ -87,13 +88,13 @@ class Pacer:
             else:
                 group["lr"] = rate
         if made > self._logged:
-            self._announce(made)
+            self._announce()
 
-    def _announce(self, made: int) -> None:
-        start, self._logged = self._logged, made
-        if self.warming and not logger.isEnabledFor(logging.INFO):
-            return
-        for decision in self.decisions(start):
+    def _announce(self) -> None:
+        heard = not self.warming or logger.isEnabledFor(logging.INFO)
+        new = self.decisions(self._logged) if heard else []
+        self._logged = self.controller.thin()
+        for decision in new:
             decision.log()
             if not decision.routine:
                 self.copies.pop("center", None)
@@ -117,7 +118,8 @@ class Pacer:
                 stale = True
                 warnings.warn(
                     "statopt sets this optimiser's learning rates, and overrides a change made "
-                    "elsewhere. Remove any other scheduler; when resuming, load every state_dict.",
+                    "elsewhere. Remove any other scheduler or, if a trainer must have one, give "
+                    "it ConstantLR(optimizer, 1.0). When resuming, load every state_dict.",
                     stacklevel=2,
                 )
         if stale:
@@ -240,12 +242,14 @@ class Pacer:
         """A new pacer, from :meth:`dump`. It has not yet written its rates."""
         params = [x for group in groups for x in group["params"]]
 
-        def adopt(at: int, copy: Array) -> Array:
-            if at >= len(params) or copy.shape != params[at].shape:
-                raise ValueError(f"state must fit the parameters; got shape {tuple(copy.shape)}")
+        def adopt(at: object, copy: Any) -> Array:
+            if not isinstance(at, int) or not 0 <= at < len(params):
+                raise ValueError(f"state must fit the {len(params)} parameters; got one for {at!r}")
+            check_stored(self.backend, copy, params[at])
             return self.backend.copy(copy, params[at])
 
-        if len(saved["ratios"]) > len(groups):
+        _check_dump(saved)
+        if not 0 < len(saved["ratios"]) <= len(groups):
             raise ValueError(f"state must have {len(groups)} groups; got {len(saved['ratios'])}")
         new = object.__new__(type(self))
         new.backend, new.controller = self.backend, _core.Controller(saved["controller"])
@@ -261,6 +265,18 @@ class Pacer:
         return new
 
 
+def _check_dump(saved: Any) -> None:
+    check_fields(saved, controller=dict, ratios=list, waiting=list, copies=dict)
+    check_fields(saved, reference=float | int, measured=int, average=bool, center=bool)
+    _checks.positive("state['reference']", saved["reference"])
+    for ratio in saved["ratios"]:
+        check_size("each of ratios", ratio)
+    for measurement in saved["waiting"]:
+        check_kind("each of waiting", measurement, float | int)
+    for name, kept in saved["copies"].items():
+        check_kind(f"copies[{name!r}]", kept, dict)
+
+
 class Paced(ABC):
     """What every optimiser and scheduler with a controller shows its user."""
 
@@ -271,7 +287,7 @@ class Paced(ABC):
 
     @property
     def decisions(self) -> list[Decision]:
-        """Every decision so far. They are also sent to the logger ``statopt``."""
+        """The decisions so far, thinned once there are 20,000. All go to the logger ``statopt``."""
         return self._pacer.decisions()
 
     @property

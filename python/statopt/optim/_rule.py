@@ -9,7 +9,9 @@ from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from ._backend import Array, Backend, Group, Scalar
+from .. import _checks
+from .._stored import check_fields, check_kind
+from ._backend import Array, Backend, Group, Scalar, check_stored
 
 # Options of other optimisers, and of a whole run. Taken for a group's labels, they would silently
 # do nothing.
@@ -42,6 +44,10 @@ class Batch(NamedTuple):
 class Rule(ABC):
     param_groups: list[Group]
     _backend: Backend
+    _OPTIONS: tuple[str, ...]
+    """The options of a group."""
+    _BUFFERS: tuple[str, ...] = ()
+    """The arrays of a parameter's state, once it has any."""
 
     def __init__(self, params: Any, defaults: dict[str, Any]) -> None:
         """A rule's ``super().__init__`` reaches the library's ``Optimizer``, which calls this."""
@@ -67,6 +73,22 @@ class Rule(ABC):
         """The attributes that ``saved``, from :meth:`_dump`, stands for. It changes nothing."""
         return {}
 
+    def _restored_options(self, saved: Any) -> Group:
+        """A checked copy of a stored group."""
+        check_fields(saved, **dict.fromkeys(self._OPTIONS, object))
+        options = dict(saved)
+        self._check_group(options)
+        return options
+
+    def _check_states(self, states: list[Any], params: list[Array]) -> None:
+        """Refuses the stored states of ``params`` unless they can be continued from."""
+        for state, x in zip(states, params, strict=True):
+            check_kind("each parameter's entry", state, dict)
+            if state.keys() & self._BUFFERS:
+                check_fields(state, **dict.fromkeys(self._BUFFERS, object))
+                for name in self._BUFFERS:
+                    check_stored(self._backend, state[name], x)
+
     def _buffers(self, rows: Rows, name: str) -> list[Array]:
         """Each parameter's state array of this name, zero at first."""
         zeros = self._backend.zeros_like
@@ -85,6 +107,12 @@ class Rule(ABC):
         options = {**defaults, **group}
         self._check_group(options)
         return options
+
+
+def plain_rate(lr: Any) -> float:
+    """A checked rate, which torch allows to be a tensor of one element."""
+    single = hasattr(lr, "numel") and lr.numel() == 1
+    return _checks.non_negative("lr", lr.item() if single else lr)
 
 
 def check_callable(name: str, function: object) -> None:

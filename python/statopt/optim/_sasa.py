@@ -35,6 +35,7 @@ class PacedRule(QHMRule, Paced):
 
     def _check_group(self, options: Group) -> None:
         super()._check_group(options)
+        options["lr"] = float(options["lr"])  # groups may share a tensor, and here they differ
         if self._yaida and options["momentum"] and options["nu"] != 1:
             raise ValueError(f"nu must be 1 with statistic='yaida'; got {options['nu']}")
 
@@ -44,14 +45,14 @@ class PacedRule(QHMRule, Paced):
 
     def _step_and_measure(self, batch: Batch) -> None:
         pacer, gathered, covered = self._pacer, 0.0, 0
-        for rows, ratio in zip(batch.rows, pacer.ratios, strict=True):
+        for rows, own, ratio in zip(batch.rows, self._scalars(), pacer.ratios, strict=True):
             if ratio and pacer.statistic:
                 # Drifts add up across groups once each is weighted by its rate.
                 weight = 1.0 if pacer.statistic == "norm" else ratio
-                gathered = gathered + weight * self._descend(rows, pacer.statistic)
+                gathered = gathered + weight * self._descend(rows, own, pacer.statistic)
                 covered += len(rows.params)
             else:
-                self._descend(rows, None)
+                self._descend(rows, own, None)
         pacer.after_step(self.param_groups, gathered, covered)
 
     def _dump(self) -> dict[str, Any]:

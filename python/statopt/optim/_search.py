@@ -26,6 +26,7 @@ class SearchRule(PacedRule):
         """Sets this step's rate. Returns whether the loss and the gradients were finite."""
         pacer, controller = self._pacer, self._pacer.controller
         comparison = found = None
+        self._scalars()  # bad options are refused before anything changes
         if controller.is_published():
             if batch.evaluate is None:
                 raise TypeError(

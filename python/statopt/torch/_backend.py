@@ -69,6 +69,11 @@ class TorchBackend:
     def trains(self, x: Tensor) -> bool:
         return x.requires_grad or x.grad is not None
 
+    def holds_floats(self, value: object) -> bool:
+        if not isinstance(value, Tensor) or value.layout is not torch.strided:
+            return False
+        return value.is_floating_point() or value.is_complex()
+
     def zeros_like(self, x: Tensor) -> Tensor:
         return torch.zeros_like(x)
 

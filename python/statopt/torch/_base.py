@@ -6,8 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._arrays import check_shape
-from .._stored import check_seal, seal
+from .._stored import check_fields, check_kind, check_seal, seal
 from ..optim._backend import Group
 from ..optim._rule import Batch, Rows, Rule, check_callable, kind_of
 from ._backend import TorchBackend
@@ -90,14 +89,24 @@ class Optimizer(Rule, Distributed, torch.optim.Optimizer):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Continues from :meth:`state_dict`. Its options replace this optimiser's."""
-        check_seal(kind_of(self), state_dict.get("statopt", {}), "method")
-        for saved, group in zip(state_dict["param_groups"], self.param_groups, strict=False):
-            for key, x in zip(saved["params"], group["params"], strict=False):
-                for value in state_dict["state"].get(key, {}).values():
-                    if isinstance(value, Tensor):
-                        check_shape("state", tuple(value.shape), tuple(x.shape))
+        check_kind("its outermost part", state_dict, dict)
+        check_seal(kind_of(self), state_dict.get("statopt", {}))
+        check_fields(state_dict["statopt"], method=dict)
+        check_fields(state_dict, param_groups=list, state=dict)
+        groups = [self._restored_options(saved) for saved in state_dict["param_groups"]]
+        for group in groups:
+            check_fields(group, params=list)
+        sizes, saved = ([len(g["params"]) for g in gs] for gs in (self.param_groups, groups))
+        if saved != sizes:
+            raise ValueError(f"state must have groups of {sizes} parameters; got {saved}")
+        keys, params = ([x for g in gs for x in g["params"]] for gs in (groups, self.param_groups))
+        for key in keys:
+            check_kind("each of params", key, int | str)
+        if len({*keys}) < len(keys) or not state_dict["state"].keys() <= {*keys}:
+            raise ValueError(f"state must name each parameter once; got the names {keys}")
+        self._check_states([state_dict["state"].get(key, {}) for key in keys], params)
         restored = self._restore(state_dict["statopt"]["method"])
-        super().load_state_dict(state_dict)
+        super().load_state_dict({**state_dict, "param_groups": groups})
         vars(self).update(restored)
 
     def __getstate__(self) -> dict[str, Any]:

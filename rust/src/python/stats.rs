@@ -3,14 +3,24 @@
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use pythonize::{depythonize, pythonize};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::{Error, all_finite};
+use crate::error::{Error, require};
 use crate::stats::{self, Interval, StationarityTest, StreamingOlbm};
 
 /// Reads plain Python data, naming `argument` if it has the wrong form.
 pub fn parse<T: DeserializeOwned>(argument: &str, value: &Bound<'_, PyAny>) -> PyResult<T> {
     Ok(depythonize(value).map_err(|cause| Error::invalid(argument, "be well formed", cause))?)
+}
+
+/// Reads a stored state, which must be written again as it stands. That refuses a NaN, an unknown
+/// key and a missing optional one. A field that is added must be left out at its default value.
+pub fn restore<T: DeserializeOwned + Serialize>(state: &Bound<'_, PyAny>) -> PyResult<T> {
+    let restored = parse("state", state)?;
+    let whole = pythonize(state.py(), &restored)?.eq(state)?;
+    require(whole, "state", "be as it was stored", "a NaN, or a key missing or unknown")?;
+    Ok(restored)
 }
 
 type Fields = (f64, f64, f64, f64, f64);
@@ -19,17 +29,16 @@ fn fields(Interval { mean, low, high, variance, dof }: Interval) -> Fields {
     (mean, low, high, variance, dof)
 }
 
-/// Calls `take` on one float or on an array of them.
+/// Calls `take` on one float or on an array of them. Streams keep the GIL, so threads can share one.
 fn with_samples(
     samples: &Bound<'_, PyAny>,
-    take: impl FnOnce(&[f64]) -> crate::error::Result<()> + Send,
+    take: impl FnOnce(&[f64]) -> crate::error::Result<()>,
 ) -> PyResult<()> {
     if samples.is_instance_of::<pyo3::types::PyFloat>() {
         return Ok(take(&[samples.extract()?])?);
     }
     let array: PyReadonlyArray1<f64> = samples.extract()?;
-    let values = array.as_slice()?;
-    Ok(samples.py().detach(|| take(values))?)
+    Ok(take(array.as_slice()?)?)
 }
 
 #[pyfunction]
@@ -73,7 +82,7 @@ impl PyStreamingOlbm {
 
     #[staticmethod]
     fn load(state: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self(parse::<StreamingOlbm>("state", state)?.checked()?))
+        Ok(Self(restore::<StreamingOlbm>(state)?.checked()?))
     }
 
     fn dump<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -88,8 +97,8 @@ impl PyStreamingOlbm {
         with_samples(samples, |samples| self.0.extend(samples))
     }
 
-    fn interval(&self, py: Python<'_>, confidence: f64) -> PyResult<Fields> {
-        Ok(fields(py.detach(|| self.0.interval(confidence))?))
+    fn interval(&self, confidence: f64) -> PyResult<Fields> {
+        Ok(fields(self.0.interval(confidence)?))
     }
 }
 
@@ -111,7 +120,9 @@ impl PyStationarityTest {
 
     #[staticmethod]
     fn load(state: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self(parse("state", state)?))
+        let test: StationarityTest = restore(state)?;
+        test.check()?;
+        Ok(Self(test))
     }
 
     fn dump<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -123,15 +134,11 @@ impl PyStationarityTest {
     }
 
     fn update(&mut self, samples: &Bound<'_, PyAny>) -> PyResult<()> {
-        with_samples(samples, |samples| {
-            all_finite("samples", samples)?;
-            samples.iter().for_each(|&sample| self.0.recent.push(sample));
-            Ok(())
-        })
+        with_samples(samples, |samples| self.0.recent.extend(samples))
     }
 
-    fn interval(&self, py: Python<'_>) -> PyResult<Option<Fields>> {
-        Ok(py.detach(|| self.0.interval(None))?.map(fields))
+    fn interval(&self) -> PyResult<Option<Fields>> {
+        Ok(self.0.interval(None)?.map(fields))
     }
 
     fn reset(&mut self) {

@@ -6,7 +6,7 @@ use super::armijo::Found;
 use super::controller::{Control, Decision, Phase, Plan, Statistic, Verdict};
 use super::cuts::Cuts;
 use super::warmup::{Comparison, FIRST_RATE, Warmup};
-use crate::error::{Result, positive};
+use crate::error::{Result, non_negative, positive};
 use crate::stats::Interval;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -167,5 +167,16 @@ impl Control for Adaptive {
 
     fn decisions(&self) -> &[Decision] {
         &self.decisions
+    }
+
+    fn decisions_mut(&mut self) -> &mut Vec<Decision> {
+        &mut self.decisions
+    }
+
+    fn check(&self) -> Result<()> {
+        non_negative("state's rate", self.level)?;
+        positive("state's max_lr", self.ceiling)?;
+        self.warmup.as_ref().map_or(Ok(()), Warmup::check)?;
+        self.cuts.as_ref().map_or(Ok(()), Cuts::check)
     }
 }

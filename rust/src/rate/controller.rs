@@ -1,11 +1,17 @@
 //! What every controller says and is told.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::armijo::Armijo;
 use super::{Adaptive, Published};
 use crate::error::Result;
 use crate::stats::Interval;
+
+/// The length at which the record is thinned, to at most `SPANS` for each verdict and `SPANS` more.
+const MOST_DECISIONS: usize = 20_000;
+const SPANS: usize = 2_200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -30,7 +36,7 @@ pub enum Statistic {
     Yaida,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     /// A phase has begun.
@@ -77,6 +83,9 @@ pub trait Control {
     fn advance(&mut self);
     fn steps(&self) -> u64;
     fn decisions(&self) -> &[Decision];
+    fn decisions_mut(&mut self) -> &mut Vec<Decision>;
+    /// Refuses a stored state that no run can have reached.
+    fn check(&self) -> Result<()>;
 }
 
 /// The stored form of either controller.
@@ -95,6 +104,21 @@ impl Controller {
         // whether or not the gradient was clipped or accumulated.
         let armijo = published.unwrap_or(Armijo { decrease: 0.0, tries: 2 });
         armijo.search(self.get().plan().rate, slope, change)
+    }
+
+    /// Bounds the record. The first decisions stay; of the rest, the first of each verdict in
+    /// each of as many equal spans of the run. Returns how many there are now.
+    pub fn thin(&mut self) -> usize {
+        let span = self.get().steps() / SPANS as u64 + 1;
+        let decisions = self.get_mut().decisions_mut();
+        if decisions.len() > MOST_DECISIONS {
+            let (mut seen, mut at) = (HashSet::new(), 0);
+            decisions.retain(|decision| {
+                at += 1;
+                at <= SPANS || seen.insert((decision.step / span, decision.verdict))
+            });
+        }
+        decisions.len()
     }
 
     pub fn get(&self) -> &dyn Control {

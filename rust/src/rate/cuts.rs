@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::controller::{Statistic, Verdict};
-use crate::error::Result;
+use crate::error::{Result, non_negative, require};
 use crate::stats::{Estimator, Interval, StationarityTest};
 
 /// Steps between tests.
@@ -14,6 +14,24 @@ const PERIOD: u64 = 100;
 
 /// Steps between measurements of the norm.
 const STRIDE: u64 = 10;
+
+/// The most samples that are tested. Beyond it neighbours are merged, so that a test's time and
+/// memory are bounded however long the run.
+const MOST_SAMPLES: usize = 1 << 14;
+
+/// The next sample, which is the mean of `2^doublings` measurements.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Merging {
+    doublings: u8,
+    taken: u64,
+    sum: f64,
+}
+
+impl Merging {
+    fn is_idle(&self) -> bool {
+        *self == Self::default()
+    }
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cuts {
@@ -26,6 +44,8 @@ pub struct Cuts {
     shortest: u64,
     /// With no budget, the steps that a stretch may always last.
     patience: Option<u64>,
+    #[serde(default, skip_serializing_if = "Merging::is_idle")]
+    merging: Merging,
 }
 
 impl Cuts {
@@ -42,7 +62,16 @@ impl Cuts {
             start: 0,
             shortest,
             patience: total.is_none().then_some(patience),
+            merging: Merging::default(),
         })
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let Merging { doublings, taken, sum } = self.merging;
+        let sound = doublings < 50 && taken < 1 << doublings && sum.is_finite();
+        require(sound, "state", "hold a part of a sample", sum)?;
+        non_negative("state's norm", self.norm.unwrap_or(0.0))?;
+        self.test.check()
     }
 
     fn stride(&self) -> u64 {
@@ -64,18 +93,34 @@ impl Cuts {
             _ => measurement,
         };
         if let Some(sample) = sample.filter(|sample| sample.is_finite()) {
-            self.test.recent.push(sample);
+            self.push(sample);
+        }
+    }
+
+    fn push(&mut self, sample: f64) {
+        let (Merging { doublings, taken, sum }, recent) =
+            (&mut self.merging, &mut self.test.recent);
+        let span = 1 << *doublings;
+        (*taken, *sum) = (*taken + 1, *sum + sample / span as f64);
+        if *taken == span {
+            recent.push(*sum);
+            (*taken, *sum) = (0, 0.0);
+            if recent.samples().len() > MOST_SAMPLES {
+                recent.merge_pairs();
+                *doublings += 1;
+            }
         }
     }
 
     pub fn restart(&mut self, step: u64) {
-        self.start = step;
+        (self.start, self.merging) = (step, Merging::default());
         self.test.recent.clear();
     }
 
     pub fn interval(&self) -> Option<Interval> {
-        let stride = self.stride() as usize;
-        let batch = (self.test.recent.samples().len() * stride).isqrt().div_ceil(stride);
+        let stride = (self.stride() as usize) << self.merging.doublings;
+        let batch =
+            self.test.recent.samples().len().saturating_mul(stride).isqrt().div_ceil(stride);
         // Weights that do not move at all are no evidence that the rate is too high.
         self.test.interval(Some(batch)).ok().flatten().filter(|interval| interval.variance > 0.0)
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::armijo::{Armijo, Found};
 use super::controller::{Control, Decision, Phase, Plan, Statistic, Verdict};
-use crate::error::{Result, positive, require};
+use crate::error::{Result, non_negative, positive, require};
 use crate::stats::{Estimator, Interval, Recent, StationarityTest, slope_test};
 
 /// A search alone is SSLS, a test alone SASA+, and both SALSA.
@@ -54,13 +54,10 @@ pub struct Published {
 
 impl Published {
     pub fn new(rate: f64, PublishedSettings { search, test }: PublishedSettings) -> Result<Self> {
-        if let Some(Search { smoothing, armijo: Armijo { decrease, .. } }) = search {
-            require(smoothing > 0.0 && smoothing <= 1.0, "smoothing", "be in (0, 1]", smoothing)?;
-            require(decrease > 0.0 && decrease < 0.5, "decrease", "be in (0, 0.5)", decrease)?;
-        }
         let test = test.map(Test::new).transpose()?;
         let rate = positive("lr", rate)?;
         let mut new = Self { rate, step: 0, search, test, observed: false, decisions: Vec::new() };
+        new.check()?;
         new.decide(Verdict::Began, None);
         Ok(new)
     }
@@ -91,7 +88,6 @@ impl Published {
 impl Test {
     fn new(settings: TestSettings) -> Result<Self> {
         let TestSettings { method, confidence, fraction, min_samples, cut_factor, .. } = settings;
-        require(cut_factor > 0.0 && cut_factor < 1.0, "cut_factor", "be in (0, 1)", cut_factor)?;
         Ok(Self {
             statistic: settings.statistic,
             stationarity: StationarityTest::new(method, confidence, fraction, min_samples)?,
@@ -152,5 +148,24 @@ impl Control for Published {
 
     fn decisions(&self) -> &[Decision] {
         &self.decisions
+    }
+
+    fn decisions_mut(&mut self) -> &mut Vec<Decision> {
+        &mut self.decisions
+    }
+
+    fn check(&self) -> Result<()> {
+        if let Some(Search { smoothing, armijo: Armijo { decrease, tries } }) = self.search {
+            require(smoothing > 0.0 && smoothing <= 1.0, "smoothing", "be in (0, 1]", smoothing)?;
+            require(decrease > 0.0 && decrease < 0.5, "decrease", "be in (0, 0.5)", decrease)?;
+            require((1..=100).contains(&tries), "tries", "be from 1 to 100", tries)?;
+        }
+        if let Some(Test { stationarity, losses, cut_factor, .. }) = &self.test {
+            let cuts = *cut_factor > 0.0 && *cut_factor < 1.0;
+            require(cuts, "cut_factor", "be in (0, 1)", cut_factor)?;
+            stationarity.check()?;
+            losses.check()?;
+        }
+        non_negative("state's rate", self.rate).map(drop)
     }
 }

@@ -12,6 +12,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::armijo::Found;
+use crate::error::{Result, all_finite, non_negative, require};
 use crate::stats::slope_test;
 
 /// The rate of the first step, whatever the optimiser's own was.
@@ -93,6 +94,16 @@ impl Warmup {
         };
         let limit = total.map_or(u64::MAX, |total| total * 2 / 3);
         Self { length, limit, descending: 0.5, ..Self::default() }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let (energy, cap) = (self.energy.unwrap_or(0.0), self.cap.unwrap_or(0.0));
+        for value in [self.size, self.reversals, self.descending, self.peak, energy, cap] {
+            non_negative("state's warm-up", value)?;
+        }
+        require(self.length >= 1, "state's warm-up", "have a length", self.length)?;
+        all_finite("state's warm-up", &self.logs)?;
+        all_finite("state's warm-up", &self.losses)
     }
 
     /// The factor for the first step and its rate.

@@ -5,12 +5,16 @@
 use serde::{Deserialize, Serialize};
 
 use super::student::{check_confidence, upper_quantile};
-use crate::error::{Error, Result, all_finite, require};
+use crate::error::{Error, Result, all_finite, make_room, require};
 use crate::linalg::vector::inline::sum_pairs;
 use crate::vectorized;
 
 /// Samples handled at a time, so that they are read from memory once.
 const SEGMENT: usize = 512;
+
+/// A series below `TINY` is multiplied by `MAGNIFIED`, 2^600, so that its squares do not vanish.
+pub(super) const TINY: f64 = 1e-100;
+pub(super) const MAGNIFIED: f64 = f64::from_bits((1023 + 600) << 52);
 
 /// How the long-run variance is estimated.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +60,12 @@ impl Interval {
         Self::new(origin + mean, variance, n, dof, confidence)
     }
 
+    /// In units that are `factor` times smaller.
+    pub(super) fn scaled(self, factor: f64) -> Self {
+        let [mean, low, high] = [self.mean, self.low, self.high].map(|value| factor * value);
+        Self { mean, low, high, variance: self.variance * factor * factor, dof: self.dof }
+    }
+
     pub fn contains(&self, value: f64) -> bool {
         self.low <= value && value <= self.high
     }
@@ -72,6 +82,15 @@ pub(super) struct Moments {
 impl Moments {
     pub fn push(&mut self, value: f64) {
         self.merge(Self { count: 1.0, mean: value, squares: 0.0 });
+    }
+
+    pub fn scale(&mut self, factor: f64) {
+        (self.mean, self.squares) = (self.mean * factor, self.squares * factor * factor);
+    }
+
+    /// Whether these can be the moments of `count` values.
+    pub fn is_of(&self, count: usize) -> bool {
+        self.count == count as f64 && self.squares >= 0.0 && (self.mean + self.squares).is_finite()
     }
 
     /// Takes in `offset + value` for each of `values`, of which there is at least one.
@@ -116,7 +135,20 @@ pub fn mean_interval(
     };
     all_finite("samples", &samples[..n % q])?;
     check_result("samples", samples, interval.high - interval.low)?;
-    Ok(interval)
+    let Some(large) = magnified(samples, interval.variance)? else { return Ok(interval) };
+    Ok(mean_interval(&large, estimator, confidence, batch_size)?.scaled(1.0 / MAGNIFIED))
+}
+
+/// `samples` times [`MAGNIFIED`], if they are so small that `square` may have underflowed.
+pub(super) fn magnified(samples: &[f64], square: f64) -> Result<Option<Vec<f64>>> {
+    let tiny = square < TINY * TINY && samples.iter().all(|sample| sample.abs() < TINY);
+    if !tiny || samples.iter().all(|&sample| sample == 0.0) {
+        return Ok(None);
+    }
+    let mut large = Vec::new();
+    make_room(&mut large, samples.len())?;
+    large.extend(samples.iter().map(|sample| sample * MAGNIFIED));
+    Ok(Some(large))
 }
 
 /// Explains a `result` that is not finite. Valid samples are thus never scanned.
@@ -155,15 +187,29 @@ fn overlapping(samples: &[f64], q: usize, confidence: f64) -> Interval {
     let mut window = sum_from(origin, &samples[..q]);
     let (mut total, mut windows) = (window, Moments::default());
     windows.push(window);
-    let mut changes = [0.0; SEGMENT];
-    for (entering, leaving) in samples[q..].chunks(SEGMENT).zip(samples.chunks(SEGMENT)) {
+    total += slide(origin, &mut window, &mut windows, &samples[q..], samples);
+    Interval::overlapping(origin, total / samples.len() as f64, &windows, q as f64, confidence)
+}
+
+/// Moves `window` on by a sample at a time, and adds each of its values to `windows`. Returns the
+/// sum of the samples that entered, less `origin` from each.
+#[inline(always)]
+pub(super) fn slide(
+    origin: f64,
+    window: &mut f64,
+    windows: &mut Moments,
+    entering: &[f64],
+    leaving: &[f64],
+) -> f64 {
+    let (mut changes, mut total) = ([0.0; SEGMENT], 0.0);
+    for (entering, leaving) in entering.chunks(SEGMENT).zip(leaving.chunks(SEGMENT)) {
         let changes = &mut changes[..entering.len()];
         accumulate_differences(entering, leaving, changes);
         total += sum_from(origin, entering);
-        windows.extend(window, changes);
-        window += changes[changes.len() - 1];
+        windows.extend(*window, changes);
+        *window += changes[changes.len() - 1];
     }
-    Interval::overlapping(origin, total / samples.len() as f64, &windows, q as f64, confidence)
+    total
 }
 
 /// `sums[j] = sum over i <= j of (a[i] - b[i])`. Only one addition in four waits for the last.

@@ -1,8 +1,9 @@
 //! Whether a noisy series still falls.
 
-use super::interval::{check_result, sum_from};
+use super::interval::{MAGNIFIED, check_result, magnified, sum_from};
 use super::student::{check_confidence, t_quantile};
-use crate::error::{Result, all_finite, require};
+use crate::error::{Result, all_finite, filled, require};
+use crate::vectorized;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Slope {
@@ -30,7 +31,10 @@ pub fn slope_test(losses: &[f64], confidence: f64, batch_size: Option<usize>) ->
 
     let (p, width) = ((n / q) as f64, q as f64);
     let batches = losses[n % q..].chunks_exact(q);
-    let means: Vec<f64> = batches.map(|batch| sum_from(losses[n - 1], batch) / width).collect();
+    let mut means = filled(0.0, n / q)?;
+    vectorized!(for (mean, batch) in means.iter_mut().zip(batches) {
+        *mean = sum_from(losses[n - 1], batch) / width;
+    });
     let level = means.iter().sum::<f64>() / p;
     let time = |batch: usize| (batch as f64 - (p - 1.0) / 2.0) * width;
     let points = || means.iter().enumerate().map(|(batch, mean)| (time(batch), mean - level));
@@ -41,6 +45,12 @@ pub fn slope_test(losses: &[f64], confidence: f64, batch_size: Option<usize>) ->
     let dof = p - 2.0;
     let standard_error = (residual / dof / spread).sqrt();
     check_result("losses", losses, standard_error)?;
+    if let Some(large) = magnified(losses, residual)? {
+        let fit = slope_test(&large, confidence, batch_size)?;
+        let [slope, standard_error, high] =
+            [fit.slope, fit.standard_error, fit.high].map(|value| value / MAGNIFIED);
+        return Ok(Slope { slope, standard_error, high, dof });
+    }
     let high = slope + t_quantile(confidence, dof)? * standard_error;
     Ok(Slope { slope, standard_error, high, dof })
 }

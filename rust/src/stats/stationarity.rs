@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::interval::{Estimator, Interval, mean_interval};
 use super::student::check_confidence;
-use crate::error::{Result, require};
+use crate::error::{Result, all_finite, make_room, require};
 
 /// The newest `ceil(fraction * count)` of a stream's samples.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,8 +16,21 @@ pub struct Recent {
 
 impl Recent {
     pub fn new(fraction: f64) -> Result<Self> {
+        let new = Self { fraction, count: 0, kept: Vec::new() };
+        new.check().map(|()| new)
+    }
+
+    /// Refuses a state that does not hold together.
+    pub fn check(&self) -> Result<()> {
+        let Self { fraction, count, ref kept } = *self;
         require(fraction > 0.0 && fraction <= 1.0, "fraction", "be in (0, 1]", fraction)?;
-        Ok(Self { fraction, count: 0, kept: Vec::new() })
+        let whole = (self.needed(count)..=count).contains(&kept.len());
+        require(whole, "state", "hold its samples", kept.len())?;
+        all_finite("state", kept)
+    }
+
+    fn needed(&self, count: usize) -> usize {
+        (self.fraction * count as f64).ceil() as usize
     }
 
     pub fn count(&self) -> usize {
@@ -27,6 +40,22 @@ impl Recent {
     pub fn push(&mut self, sample: f64) {
         self.count += 1;
         self.kept.push(sample);
+        self.forget();
+    }
+
+    /// Takes all of `samples`, or none if one is not finite.
+    pub fn extend(&mut self, samples: &[f64]) -> Result<()> {
+        all_finite("samples", samples)?;
+        let count = self.count + samples.len();
+        let newest = &samples[samples.len().saturating_sub(self.needed(count))..];
+        make_room(&mut self.kept, newest.len())?;
+        self.kept.extend(newest);
+        self.count = count;
+        self.forget();
+        Ok(())
+    }
+
+    fn forget(&mut self) {
         let needed = self.samples().len();
         if self.kept.len() > 2 * needed {
             self.kept.drain(..self.kept.len() - needed);
@@ -34,8 +63,15 @@ impl Recent {
     }
 
     pub fn samples(&self) -> &[f64] {
-        let size = (self.fraction * self.count as f64).ceil() as usize;
-        &self.kept[self.kept.len().saturating_sub(size)..]
+        &self.kept[self.kept.len().saturating_sub(self.needed(self.count))..]
+    }
+
+    /// Replaces each two neighbours by their mean, which keeps the means of all longer runs.
+    pub fn merge_pairs(&mut self) {
+        let samples = self.samples();
+        let pairs = samples[samples.len() % 2..].as_chunks().0.iter();
+        self.kept = pairs.map(|[a, b]| a / 2.0 + b / 2.0).collect();
+        self.count = (self.kept.len() as f64 / self.fraction) as usize;
     }
 
     pub fn clear(&mut self) {
@@ -59,9 +95,14 @@ impl StationarityTest {
         fraction: f64,
         min_samples: usize,
     ) -> Result<Self> {
-        check_confidence(confidence)?;
-        require(min_samples >= 1, "min_samples", "be at least 1", min_samples)?;
-        Ok(Self { recent: Recent::new(fraction)?, confidence, estimator, min_samples })
+        let new = Self { recent: Recent::new(fraction)?, confidence, estimator, min_samples };
+        new.check().map(|()| new)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        check_confidence(self.confidence)?;
+        require(self.min_samples >= 1, "min_samples", "be at least 1", self.min_samples)?;
+        self.recent.check()
     }
 
     /// The interval of the recent samples, once there are more than `min_samples` of them.

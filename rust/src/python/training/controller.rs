@@ -5,7 +5,7 @@ use pyo3::types::PyString;
 use pyo3::{IntoPyObjectExt, intern};
 use pythonize::pythonize;
 
-use crate::python::stats::parse;
+use crate::python::stats::{parse, restore};
 use crate::rate::{Adaptive, Comparison, Controller, Found, Phase, Plan, Published, Statistic};
 
 #[pyclass(name = "Controller", module = "statopt._core")]
@@ -19,7 +19,9 @@ type PyPlan<'py> = (f64, bool, Option<Bound<'py, PyString>>, bool, usize);
 impl PyController {
     #[new]
     fn load(state: &Bound<'_, PyAny>) -> PyResult<Self> {
-        parse("state", state).map(Self)
+        let controller: Controller = restore(state)?;
+        controller.get().check()?;
+        Ok(Self(controller))
     }
 
     #[staticmethod]
@@ -90,6 +92,10 @@ impl PyController {
 
     fn advance(&mut self) {
         self.0.get_mut().advance();
+    }
+
+    fn thin(&mut self) -> usize {
+        self.0.thin()
     }
 
     fn steps(&self) -> u64 {
