@@ -10,8 +10,12 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 unexport DATA
 export STATOPT_DEMO_FILE := $(value DATA)
 
-.PHONY: demo test lint wheel bench bench-kernels bench-linear bench-training bench-composite bench-cubic \
-    bench-clusters
+WHEEL := $(CACHE)/wheel/bin
+# zig links against glibc 2.17, whatever this machine has.
+MANYLINUX := $(if $(filter Linux,$(shell uname -s)),--zig --compatibility manylinux2014)
+
+.PHONY: demo test lint docs figures wheel check-wheel check-lowest bench bench-kernels bench-linear \
+    bench-training bench-composite bench-cubic bench-clusters bench-wheel
 
 demo: install-demo
 ifeq ($(origin DATA),command line)
@@ -33,12 +37,28 @@ lint: environment-test
 	cargo fmt --check
 	PYO3_PYTHON="$(TEST)/python" cargo clippy --quiet --all-targets --all-features -- -D warnings
 
-wheel: environment-demo
-	"$(CACHE)/demo/bin/maturin" build --release --out dist
+docs: environment-docs
+	PATH="$(CACHE)/docs/bin:$$PATH" mkdocs build --strict
+
+# The wheel is built from the source distribution, which proves that complete.
+wheel: environment-wheel
+	rm -f dist/statopt_rs-*
+	PATH="$(WHEEL):$$PATH" maturin build --release --locked --sdist $(MANYLINUX) --out dist
+	$(if $(MANYLINUX),"$(WHEEL)/auditwheel" show dist/*.whl)
+
+# These two use the wheel that is in dist. PYTHON picks the interpreter to try it on.
+check-wheel:
+	$(PYTHON) .ci/check_wheel.py dist bare sklearn plot dask torch
+
+check-lowest:
+	$(PYTHON) .ci/check_wheel.py dist lowest
 
 # $(call run,ENVIRONMENT,PATTERNS) runs the benchmarks whose names match.
 run = @for script in $(wildcard $(2:%=benches/bench_%.py)); do \
     $(ONE_THREAD) "$(CACHE)/$(1)/bin/python" $$script || exit; done
+
+figures: install-figures
+	$(call run,figures,*_figures)
 
 bench: install-demo
 	$(call run,demo,variance_reduction stats)
@@ -60,6 +80,12 @@ bench-clusters: install-cluster
 
 bench-training: install-training
 	$(call run,training,training*)
+
+bench-wheel: wheel environment-demo
+	rm -rf build/native
+	RUSTFLAGS="-C target-cpu=native" "$(WHEEL)/maturin" build --release --locked \
+	    --target-dir "$(CACHE)/target-native" --out build/native
+	$(ONE_THREAD) "$(CACHE)/demo/bin/python" benches/bench_wheel.py dist/*.whl build/native/*.whl
 
 # An environment is named after its dependency group, and is refreshed when pyproject.toml differs.
 environment-%:
