@@ -1,4 +1,4 @@
-"""AutoLR under Lightning: it is returned like any other scheduler."""
+"""AutoLR is returned like any other scheduler. Needs lightning and scikit-learn."""
 
 import lightning
 import torch

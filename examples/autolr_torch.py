@@ -1,9 +1,8 @@
-"""A plain PyTorch loop in which nobody chooses the learning rate."""
+"""A plain PyTorch loop in which nobody chooses the learning rate. Needs the torch extra."""
 
 import logging
 
 import torch
-from sklearn.datasets import load_digits
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -11,10 +10,13 @@ import statopt.torch
 
 logging.basicConfig(level=logging.INFO, format="%(message)s")  # shows the decisions
 torch.manual_seed(0)
-pixels, labels = (torch.tensor(part) for part in load_digits(return_X_y=True))
-pixels = pixels.float() / 16
-loader = DataLoader(TensorDataset(pixels[:1500], labels[:1500]), batch_size=50, shuffle=True)
-model = nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10))
+
+# Three noisy spiral arms, one for each class.
+labels, radius = torch.randint(3, (2000,)), 0.2 + 2 * torch.rand(2000)
+angle = 3 * radius + 2 * torch.pi * labels / 3 + 0.3 * torch.randn(2000)
+points = radius[:, None] * torch.stack([angle.cos(), angle.sin()], dim=1)
+loader = DataLoader(TensorDataset(points[:1500], labels[:1500]), batch_size=50, shuffle=True)
+model = nn.Sequential(nn.Linear(2, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 3))
 
 epochs = 20
 optimizer = torch.optim.AdamW(model.parameters())
@@ -26,5 +28,5 @@ for _ in range(epochs):
         optimizer.step()
         scheduler.step()
 
-accuracy = (model(pixels[1500:]).argmax(dim=1) == labels[1500:]).float().mean()
-print(f"Accuracy on held-out digits: {accuracy:.1%}")
+accuracy = (model(points[1500:]).argmax(dim=1) == labels[1500:]).float().mean()
+print(f"Accuracy on held-out points: {accuracy:.1%}")

@@ -1,4 +1,4 @@
-"""Logistic regression on a Dask cluster: the same fit with and without the sample."""
+"""Logistic regression on a cluster, with and without the sample. Needs the dask extra."""
 
 import dask.array as da
 import numpy as np

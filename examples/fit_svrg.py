@@ -1,6 +1,6 @@
 """Fits a linear model by SVRG, to scikit-learn's digits or to a LIBSVM file, and proves the fit.
 
-python fit_svrg.py [FILE]
+Needs the sklearn extra, for the data: python fit_svrg.py [FILE]
 """
 
 import sys

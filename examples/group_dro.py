@@ -1,4 +1,7 @@
-"""A classifier that leans on a spurious feature fails small groups; group DRO does not."""
+"""A classifier that leans on a spurious feature fails small groups; group DRO does not.
+
+Needs the plot extra.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np

@@ -1,4 +1,7 @@
-"""Variance and semideviation choose different portfolios when returns are skewed."""
+"""Variance and semideviation choose different portfolios when returns are skewed.
+
+Needs the plot extra.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np

@@ -1,4 +1,7 @@
-"""SASA+ trains a softmax classifier on the digits, and cuts its own learning rate."""
+"""SASA+ trains a softmax classifier on the digits, and cuts its own learning rate.
+
+Needs the sklearn extra, for the data.
+"""
 
 import numpy as np
 from sklearn.datasets import load_digits
