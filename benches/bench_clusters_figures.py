@@ -4,13 +4,13 @@ The figures of the talk, on the RCV1-shaped set: every method, then SPAG's mu an
 """
 
 import sys
-from pathlib import Path
 
 from matplotlib.figure import Figure
 
 import corpora
 import statopt
 from clusters import run
+from drawing import save
 
 METHODS = ("gd", "agd", "lbfgs", "dane", "dane_hb", "spag", "preconditioned_lbfgs")
 ROUNDS, SAMPLE = 60, 10_000
@@ -37,11 +37,10 @@ def main(rows):
             axes.semilogy(history.rounds, (history.fun / best - 1).clip(1e-9), label=label)
         axes.set(title=f"{title}, l2 = {l2:g}", xlabel="rounds", ylabel="relative suboptimality")
         axes.set(xlim=(0, ROUNDS), ylim=(1e-7, 10))
-        axes.legend(fontsize="small", loc="lower right" if l2 > 1e-6 else "lower left")
+        if (l2, curves) != (1e-7, every):  # That panel shares its neighbour's legend.
+            axes.legend(fontsize="small", loc="lower right")
     figure.suptitle(f"Logistic regression on {rows:,} synthetic rows of RCV1's shape")
-    path = Path(__file__).parents[1] / "docs/figures/clusters.png"
-    path.parent.mkdir(exist_ok=True)
-    figure.savefig(path, dpi=90)
+    save(figure, "clusters")
 
 
 if __name__ == "__main__":
