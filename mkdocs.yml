@@ -29,7 +29,7 @@ plugins:
             filters: ["!^_"]
             heading_level: 1
             inherited_members: true
-            members_order: source
+            members_order: alphabetical
             merge_init_into_class: true
             scoped_crossrefs: true
             separate_signature: true

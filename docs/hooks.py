@@ -8,10 +8,11 @@ from mkdocs.structure.files import File
 
 ROOT = Path(__file__).parent.parent
 MARKDOWN = [
-    (r":(?:class|func|mod):`([\w.]+)`", r"[`\1`][\1]"),
+    (r":(?:class|func|mod):`~?([\w.]+)`", r"[`\1`][\1]"),
     (r":(?:meth|attr):`", "`"),  # A link would lead to the private class that has the method.
     (r"(?<=\S)::$", ":"),
     (r"^(``.*)\n    (?=\S)", r"\n\1\n:   "),  # definition lists
+    (r"^([\w, ]+ : )\{(.*)\}", r"\1one of \2"),  # Or the first would be shown as the default.
 ]
 
 

@@ -82,3 +82,4 @@ def test_the_site_builds_and_its_reference_has_every_public_name(tmp_path):
         names = {f"{module}.{name}" for name in import_module(module).__all__ if name[0] != "_"}
         assert not {name for name in names - {*public} if f'id="{name}"' not in page}
         assert not re.search(r":(class|func|meth|mod|attr):", page)
+        assert "default: <code>&#34;squared" not in " ".join(page.split())  # `loss` has none
