@@ -1,17 +1,22 @@
 """statopt.stats against NumPy and SciPy, on one thread."""
 
 import math
+from collections import deque
+from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy import special
+from scipy.spatial.distance import cdist
 
 from statopt import stats
 from timing import best_times, print_header, print_row
 
 
-def numpy_olbm(samples):
+def numpy_olbm(samples, q=None):
     """Overlapping batch means from one cumulative sum, with as few temporaries as NumPy allows."""
-    n, q = len(samples), math.isqrt(len(samples))
+    samples = np.asarray(samples)
+    n, q = len(samples), q or math.isqrt(len(samples))
     mean = samples.mean(dtype=np.float64)
     sums = np.zeros(n + 1)
     np.subtract(samples, mean, out=sums[1:])
@@ -21,13 +26,60 @@ def numpy_olbm(samples):
     return mean, variance, special.stdtrit(1.5 * (n / q - 1), 0.975) * math.sqrt(variance / n)
 
 
-def compare(name, ours, theirs, calls=1):
-    def repeated(call):
-        return lambda: [call() for _ in range(calls)]
+def batch_means(samples):
+    samples, q = np.asarray(samples), math.isqrt(len(samples))
+    return samples[len(samples) % q :].reshape(-1, q).mean(axis=1, dtype=np.float64)
 
-    times = best_times({"ours": repeated(ours), "theirs": repeated(theirs)}, repeats=15)
-    micros = (1e6 * times[side] / calls for side in ("ours", "theirs"))
-    print_row(name, *micros, times["theirs"] / times["ours"])
+
+def numpy_iid(samples):
+    samples = np.asarray(samples)
+    offsets = samples - (mean := samples.mean(dtype=np.float64))
+    n, squares = len(samples), offsets @ offsets
+    return mean, special.stdtrit(n - 1, 0.975) * math.sqrt(squares / (n * (n - 1)))
+
+
+def numpy_slope(samples):
+    means = batch_means(samples)
+    times = np.arange(len(means)) - (len(means) - 1) / 2
+    slope = times @ means / (spread := times @ times)
+    errors = means - means.mean() - slope * times
+    return slope + special.stdtrit(len(means) - 2, 0.95) * math.sqrt(errors @ errors / spread)
+
+
+def numpy_center(points, distances):
+    middle = len(points) // 2
+    return points[np.partition(distances(points), middle, axis=1)[:, middle].argmin()]
+
+
+def by_products(points):
+    """Squared distances from one matrix product. It loses small ones between large points."""
+    products = points @ points.T
+    norms = products.diagonal().copy()
+    products *= -2
+    products += norms
+    products += norms[:, None]
+    return products
+
+
+def streamed(stream, parts):
+    for part in parts:
+        stream.update(part)
+    return stream.interval()
+
+
+def gathered(parts, share=1.0, q=None):
+    """The peer of a stream: keep everything, and estimate at the end."""
+    deque(map((kept := []).append, parts), 0)
+    samples = np.concatenate(kept) if np.ndim(kept[0]) else np.array(kept)
+    return numpy_olbm(samples[-math.ceil(share * len(samples)) :], q)
+
+
+def speed_up(ours, *peers):
+    """The fastest peer's time over ours, and our microseconds."""
+    calls = max(1, int(3e-4 / best_times({"": ours}, repeats=2)[""]))
+    sides = {at: lambda f=f: [f() for _ in range(calls)] for at, f in enumerate((ours, *peers))}
+    own, *others = best_times(sides, repeats=9, patience=0.5).values()
+    return f"{min(others) / own:.1f} ({float(f'{1e6 * own / calls:.2g}'):g} µs)"
 
 
 def coverage():
@@ -40,19 +92,66 @@ def coverage():
         print_row(n, 100 * np.mean(low * high <= 0), 100 * np.mean(abs(mean) <= radius))
 
 
-def speed():
-    print_header(["Call", "statopt, µs", "NumPy or SciPy, µs", "Speed-up"])
+def series():
     rng = np.random.default_rng(0)
-    for n, dtype in (1000, "f8"), (100_000, "f8"), (4_000_000, "f8"), (4_000_000, "f4"):
-        x = rng.normal(size=n).astype(dtype)
-        assert math.isclose(stats.mean_interval(x).variance, numpy_olbm(x)[1], rel_tol=1e-9)
-        calls = lambda x=x: stats.mean_interval(x), lambda x=x: numpy_olbm(x)
-        compare(f"OLBM, {n:,} {x.dtype} samples", *calls, calls=1 + 100_000 // n)
-    for dof in 30, 1e9:
-        calls = lambda d=dof: stats.t_quantile(0.975, d), lambda d=dof: special.stdtrit(d, 0.975)
-        compare(f"t quantile, {dof:g} degrees of freedom", *calls, calls=1000)
+    small, medium, large = (rng.normal(size=n) for n in (100, 100_000, 4_000_000))
+    inputs = {
+        "100": small,
+        "100,000": medium,
+        "4M": large,
+        "4M float32": large.astype("f4"),
+        "100,000 float16": medium.astype("f2"),
+        "100,000 in a Series": pd.Series(medium),
+        "100,000 in a list": medium.tolist(),
+    }
+    assert math.isclose(stats.mean_interval(large).variance, numpy_olbm(large)[1], rel_tol=1e-9)
+    calls = {
+        "olbm": (stats.mean_interval, numpy_olbm),
+        "bm": (partial(stats.mean_interval, method="bm"), lambda x: numpy_iid(batch_means(x))),
+        "iid": (partial(stats.mean_interval, method="iid"), numpy_iid),
+        "slope_test": (stats.slope_test, numpy_slope),
+    }
+    print_header(["Samples", *calls])
+    for name, x in inputs.items():
+        print_row(name, *(speed_up(*(partial(f, x) for f in pair)) for pair in calls.values()))
+
+    print_header(["Samples arrive", "StreamingOLBM()", "StreamingOLBM(300)", "StationarityTest()"])
+    streams = [
+        (stats.StreamingOLBM, 1.0, None),
+        (partial(stats.StreamingOLBM, 300), 1.0, 300),
+        (stats.StationarityTest, 0.25, None),
+    ]
+    for name, parts in [
+        ("100,000, one by one", medium.tolist()),
+        ("100,000, in parts of 100", np.split(medium, 1000)),
+        ("4M at once", [large]),
+    ]:
+        pairs = (
+            (lambda new=new, parts=parts: streamed(new(), parts), partial(gathered, parts, *rest))
+            for new, *rest in streams
+        )
+        print_row(name, *(speed_up(*pair) for pair in pairs))
+
+
+def quantiles():
+    dofs = 1, 3, 10, 30, 300, 3000, 1e9
+    print_header(["t_quantile at p", *(f"dof {dof:g}" for dof in dofs)])
+    for p in 0.6, 0.975, 1e-9:
+        pairs = ((partial(stats.t_quantile, p, d), partial(special.stdtrit, d, p)) for d in dofs)
+        print_row(p, *(speed_up(*pair) for pair in pairs))
+
+
+def centres():
+    shapes = (9, 10), (3000, 1), (3000, 20), (1000, 300), (15, 300_000)
+    print_header(["robust_center beside", *(f"{m:,} x {d:,}" for m, d in shapes)])
+    for name, peer in ("cdist", lambda x: cdist(x, x, "sqeuclidean")), ("BLAS", by_products):
+        sets = (np.random.default_rng(0).normal(size=shape) for shape in shapes)
+        pairs = ((partial(stats.robust_center, x), partial(numpy_center, x, peer)) for x in sets)
+        print_row(name, *(speed_up(*pair) for pair in pairs))
 
 
 if __name__ == "__main__":
-    speed()
+    series()
+    quantiles()
+    centres()
     coverage()

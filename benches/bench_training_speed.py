@@ -104,6 +104,7 @@ def overhead(task):
 
     calls = {
         "plain": trainer(lambda _: None),
+        "cosine": trainer(lambda o: torch.optim.lr_scheduler.CosineAnnealingLR(o, 10**6)),
         "warmup": trainer(lambda o: statopt.torch.AutoLR(o, total_steps=10**6, max_lr=1e-6)),
         "after": trainer(statopt.torch.StationaryLR),  # AutoLR's second phase: dearer than its last
     }
@@ -111,12 +112,19 @@ def overhead(task):
     added = {k: statistics.median(r[k] / r["plain"] - 1 for r in rounds) for k in calls}
     share = min(0.3, 1000 / task.steps)
     whole = share * added["warmup"] + (1 - share) * added["after"]
-    return min(r["plain"] for r in rounds) / 10, added["warmup"], added["after"], whole
+    return (
+        min(r["plain"] for r in rounds) / 10,
+        added["warmup"],
+        added["after"],
+        whole,
+        added["cosine"],
+    )
 
 
 def overhead_table():
     torch.set_num_threads(1)
-    print_header(["Task", "Plain step, ms", "In the warm-up, %", "After it, %", "Whole run, %"])
+    shares = "In the warm-up", "After it", "Whole run", "CosineAnnealingLR"
+    print_header(["Task", "Plain step, ms", *(f"{name}, %" for name in shares)])
     for name in "regression", "short", "lstm", "transformer", "resnet", "pretrained":
         seconds, *added = overhead(TASKS[name])
         print_row(name, 1e3 * seconds, *(f"{100 * share:.1f}" for share in added))

@@ -44,6 +44,7 @@ def erm(X: Any, classes: int = 2, shards: int = 0, **penalty: Any) -> Any:
     return problems.ERM(X, y, loss=loss, fit_intercept=True, **penalty or {"l2": 1e-3})
 
 
+@np.errstate(over="ignore")  # pilot runs try rates that diverge
 def _squares(X: Any, y: Any, x: Any, batch: Any) -> Any:
     rows = X[batch]
     errors = rows @ x - y[batch]
@@ -74,7 +75,7 @@ def composition(X: Any, outer: str | None = None) -> Any:
 def residuals(X: Any, outer: str) -> Any:
     """An output for each row, of at most 20 unknowns."""
     A, y = sp.csr_array(X[:, :20]).toarray(), targets(X)
-    level = problems.Level(lambda x: (np.tanh(A @ x) - y, A / np.cosh(A @ x)[:, None] ** 2))
+    level = problems.Level(lambda x: ((t := np.tanh(A @ x)) - y, A * (1 - t * t)[:, None]))
     return problems.Composition(level, outer=outer, dimension=A.shape[1])
 
 
@@ -131,8 +132,9 @@ def _estimators(X: Any, *_: Any) -> Any:
 
 def _subproblem(X: Any, *_: Any) -> Any:
     """With a Hessian of the data's width, which is formed if they are dense."""
-    width = X.shape[1]
-    H = sp.diags_array(np.arange(width) % 5 - 1.0) if sp.issparse(X) else X.T @ X - np.eye(width)
+    width, few = X.shape[1], X[:8]
+    H = sp.diags_array(np.arange(width) % 5 - 1.0)
+    H = H if sp.issparse(X) else few.T @ few + H.toarray()
     return cubic.solve_subproblem(np.ones(width), H, 1.0).fun
 
 

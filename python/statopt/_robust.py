@@ -35,6 +35,7 @@ def robust_center(points: ArrayLike) -> Floats:
     array = as_floats("points", points)
     if not array.ndim or not array.size:
         raise ValueError(f"points must hold at least one point; got shape {array.shape}")
-    at = _core.robust_center(array.ravel(), array[0].size, _checks.threads(None))
+    threads = _checks.threads(None) if len(array) > 100 else 1
+    at = _core.robust_center(array.ravel(), array.size // len(array), threads)
     center: Floats = array[at].copy()
     return center

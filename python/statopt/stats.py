@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _checks, _core
-from ._arrays import Floats, as_real, check_shape
+from ._arrays import Floats, as_array, as_real, check_shape
 from ._robust import robust_center
 from ._stored import check_seal, seal
 
@@ -23,6 +23,7 @@ __all__ = [
 ]
 
 _METHODS = "olbm", "bm", "iid"
+_FLOAT64 = np.dtype(np.float64)
 
 
 class Interval(NamedTuple):
@@ -146,10 +147,11 @@ class _Stream:
 
     def update(self, samples: ArrayLike) -> None:
         """Takes a number, or a one-dimensional array of them. If one is not finite, takes none."""
-        if type(samples) is int:
-            samples = _checks.real("samples", samples)
-        elif not isinstance(samples, float):
-            samples = _series("samples", np.atleast_1d(as_real("samples", samples)))
+        if not isinstance(samples, float):
+            if type(samples) is int:
+                samples = _checks.real("samples", samples)
+            else:
+                samples = _series("samples", samples, lowest=0)
         self._inner.update(samples)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -246,11 +248,19 @@ class StationarityTest(_Stream):
         self._inner.reset()
 
 
-def _series(name: str, values: ArrayLike) -> Floats:
-    """Finiteness is left to the core, which learns it in the pass that it makes anyway."""
-    array = as_real(name, values)
-    check_shape(name, array.shape, (None,))
-    return np.ascontiguousarray(array, dtype=np.float64)
+def _series(name: str, values: Any, lowest: int = 1) -> Floats:
+    """A vector, or with ``lowest=0`` also a number. Finiteness is left to the core, which learns
+    it in the pass that it makes anyway."""
+    plain = type(values) is np.ndarray and values.dtype is _FLOAT64 and values.strides == (8,)
+    if plain and values.flags.aligned:
+        return values  # type: ignore[no-any-return]
+    array = as_array(name, values)
+    if not lowest <= array.ndim <= 1:
+        check_shape(name, array.shape, (None,))
+    floats = array if array.dtype.kind == "f" else as_real(name, array)
+    return (
+        np.ascontiguousarray(floats, np.float64) if floats.flags.aligned else floats.astype(float)
+    )
 
 
 def _size(batch_size: int | None) -> int | None:

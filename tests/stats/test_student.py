@@ -3,6 +3,7 @@ import math
 import mpmath
 import numpy as np
 import pytest
+import scipy
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -12,6 +13,7 @@ from statopt.stats import t_quantile
 TAILS = [1e-10, 1e-7, 1e-4, 0.005, 0.025, 0.04, 0.1, 0.2499, 0.25, 0.4]
 
 
+@pytest.mark.skipif(np.lib.NumpyVersion(scipy.__version__) < "1.17.0", reason="SciPy is 2e-11 off")
 def test_matches_scipy():
     dofs = [*range(1, 60), 1.5, 2.7, *np.logspace(1.8, 12, 150), math.inf]
     for p in TAILS + [1 - tail for tail in TAILS]:

@@ -8,6 +8,7 @@ import statopt.torch as so
 from statopt.torch import _backend
 from torch_runs import PACED, build, network, train, weights
 
+OLD_TORCH = "this torch cannot hand its tensors to the Rust kernels"
 TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 5e-3, torch.bfloat16: 4e-2}
 
 
@@ -15,6 +16,8 @@ TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 5e-3, to
 def either(request, monkeypatch):
     if request.param == "foreach":
         monkeypatch.setattr(_backend, "_HOST_TYPES", ())
+    elif not _backend._HOST_TYPES:
+        pytest.skip(OLD_TORCH)
     else:
         monkeypatch.setattr(_backend, "TWINS", {})
 
@@ -118,6 +121,7 @@ def test_runs_on_a_device_that_has_no_values_to_wait_for():
     assert optimizer.state[x]["momentum_buffer"].is_meta
 
 
+@pytest.mark.skipif(not _backend._HOST_TYPES, reason=OLD_TORCH)
 def test_the_thread_count_changes_no_bit():
     def run(threads):
         torch.set_num_threads(threads)

@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import _checks, _core
 from .._stored import check_fields, check_size
-from ._backend import Group
+from ._backend import Group, Scalar
 from ._numpy import Optimizer
 from ._rule import Batch, Rule, plain_rate
 
@@ -94,11 +94,12 @@ class TruncatedRule(_Decaying):
             )
         self._check_groups()
         run, tallies = self._backend.run, self._tallies
-        sums = [
-            s
-            for rows in batch.rows
-            for s in run(_core.products, [], [rows.gradients, rows.params])[:2]
-        ]
+        sums: list[Scalar] = []
+        for rows in batch.rows:
+            if rows.group["weight_decay"]:
+                sums += run(_core.products, [], [rows.gradients, rows.params])[:2]
+            else:
+                sums += *run(_core.squared_norm, [], [rows.gradients]), 0.0
         loss, *sums = self._backend.fetch([batch.loss, *sums])
         if not math.isfinite(loss + sum(sums)):
             return

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,8 @@ class Optimizer(Rule):
     ``params`` is an array, a list of arrays, or a list of groups: dictionaries that hold
     ``"params"`` and any options of their own. The arrays are float16, float32 or float64.
     """
+
+    _backend: NumpyBackend
 
     def __init__(self, params: Any, defaults: dict[str, Any]) -> None:
         super().__init__(params, defaults)
@@ -124,7 +127,10 @@ class Optimizer(Rule):
         vars(self).update(self._restore(state_dict["method"]), param_groups=groups, _states=states)
 
     def _params(self) -> list[NDArray[Any]]:
-        return [x for group in self.param_groups for x in group["params"]]
+        params = []
+        for group in self.param_groups:
+            params += group["params"]
+        return params
 
     def _copied(self, states: list[list[dict[str, Any]]]) -> list[list[dict[str, Any]]]:
         def copied(value: Any, x: NDArray[Any]) -> Any:
@@ -145,14 +151,15 @@ class Optimizer(Rule):
                 f"gradients must hold an array for each of {len(params)} parameters; "
                 f"got {len(given)}"
             )
-        remaining, rows = iter(self._conformed(params, given)), []
+        ready = _core.are_ready(params, given, self._backend._threads)
+        given, rows, end = given if ready else self._conformed(params, given), [], 0
         for group, states in zip(self.param_groups, self._states, strict=True):
-            rows.append(row := Rows(group, [], [], []))
-            for x, state, gradient in zip(group["params"], states, remaining, strict=False):
-                if gradient is not None:
-                    row.params.append(x)
-                    row.gradients.append(gradient)
-                    row.states.append(state)
+            start, end = end, end + len(states)
+            row = Rows(group, group["params"], given[start:end], states)
+            if not ready:
+                present = [gradient is not None for gradient in row.gradients]
+                row = Rows(group, *([*compress(column, present)] for column in row[1:]))
+            rows.append(row)
         return rows
 
     def _conformed(self, params: list[NDArray[Any]], given: list[Any]) -> list[Any]:
@@ -165,8 +172,6 @@ class Optimizer(Rule):
                 g = g.toarray() if hasattr(g, "toarray") else g  # SciPy's sparse formats
                 g = converted[at] = as_real(f"gradients[{at}]", g)
                 check_shape(f"gradients[{at}]", g.shape, x.shape)
-                given[at] = self._backend.copy(g, x)
-            elif g.strides != x.strides:
                 given[at] = self._backend.copy(g, x)
         columns = [params[at] for at in present], [given[at] for at in present]
         for row in _core.Arrays([*columns], 1, 1).misfits:
@@ -185,6 +190,8 @@ class Optimizer(Rule):
 
 
 def _listed(name: str, arrays: Any) -> list[Any]:
+    if type(arrays) is list:
+        return arrays.copy()
     if hasattr(arrays, "shape"):
         return [arrays]
     if isinstance(arrays, dict | set | str) or not hasattr(arrays, "__iter__"):

@@ -114,7 +114,8 @@ class Pacer:
             raise RuntimeError("step must not be called inside averaged(), which would undo it")
         stale = len(groups) > len(self.ratios)
         for group, rate in zip(groups, self._written, strict=False):
-            if not hasattr(group["lr"], "fill_") and group["lr"] != rate:
+            lr = group["lr"]
+            if lr is not rate and not hasattr(lr, "fill_") and lr != rate:
                 stale = True
                 warnings.warn(
                     "statopt sets this optimiser's learning rates, and overrides a change made "
@@ -133,22 +134,27 @@ class Pacer:
     def compare(self, rows: list[Rows]) -> tuple[list[float], Members] | None:
         """Sets the new gradients against the last step and the whole path; ``None`` if they are
         not finite. The copies ``previous`` of the members returned now equal the weights."""
-        every = (x for row in rows for x in row.group["params"])
-        position = {id(x): at for at, x in enumerate(every)}
+        # Groups that maximise have their gradients' signs turned.
+        sides: dict[int, tuple[Members, list[Array]]] = {}
+        end = 0
+        for (group, params, gradients, _), ratio in zip(rows, self.ratios, strict=True):
+            start, end = end, end + len(every := group["params"])
+            if ratio and params:
+                some, theirs = sides.setdefault(-1 if group.get("maximize") else 1, ({}, []))
+                if len(params) == len(every):
+                    some.update(enumerate(params, start))
+                else:
+                    position = {id(x): at for at, x in enumerate(every, start)}
+                    some.update((position[id(x)], x) for x in params)
+                theirs += gradients
         sums: list[Scalar] = [0.0] * 4
         members: Members = {}
-        for sign in 1, -1:
-            chosen = [
-                row
-                for row, ratio in zip(rows, self.ratios, strict=True)
-                if ratio and (sign < 0) == bool(row.group.get("maximize"))
-            ]
-            if some := {position[id(x)]: x for row in chosen for x in row.params}:
-                gradients = [g for row in chosen for g in row.gradients]
-                read = [*some.values()], gradients, self.copies_of("start", some)
-                found = self.backend.run(_core.compare, [self.copies_of("previous", some)], read)
-                sums = [s + w * f for s, w, f in zip(sums, (sign, sign, 1, 1), found, strict=True)]
-                members |= some
+        for sign, (some, gradients) in sides.items():
+            written = [self.copies_of("previous", some)]
+            read = [*some.values()], gradients, self.copies_of("start", some)
+            last, path, moved, size = self.backend.run(_core.compare, written, read)
+            sums = [sums[0] + sign * last, sums[1] + sign * path, sums[2] + moved, sums[3] + size]
+            members |= some
         sums = self.backend.fetch(sums)
         return (sums, members) if math.isfinite(sum(sums)) else None
 

@@ -91,9 +91,11 @@ class Rule(ABC):
 
     def _buffers(self, rows: Rows, name: str) -> list[Array]:
         """Each parameter's state array of this name, zero at first."""
-        zeros = self._backend.zeros_like
-        pairs = zip(rows.params, rows.states, strict=True)
-        return [s[name] if name in s else s.setdefault(name, zeros(x)) for x, s in pairs]
+        try:
+            return [state[name] for state in rows.states]
+        except KeyError:
+            zeros, pairs = self._backend.zeros_like, zip(rows.params, rows.states, strict=True)
+            return [s[name] if name in s else s.setdefault(name, zeros(x)) for x, s in pairs]
 
     def _complete(self, group: object, defaults: dict[str, Any]) -> Group:
         """A checked copy of a new group. Keys that look like a misspelt option are refused."""
@@ -111,7 +113,7 @@ class Rule(ABC):
 
 def plain_rate(lr: Any) -> float:
     """A checked rate, which torch allows to be a tensor of one element."""
-    single = hasattr(lr, "numel") and lr.numel() == 1
+    single = type(lr) is not float and hasattr(lr, "numel") and lr.numel() == 1
     return _checks.non_negative("lr", lr.item() if single else lr)
 
 

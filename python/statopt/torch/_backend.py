@@ -18,11 +18,13 @@ _HOST_TYPES = (Tensor, torch.nn.Parameter) if hasattr(Tensor, "__dlpack_c_exchan
 # Elements given to a twin at once, which bounds its temporaries.
 _BATCH = 2**24
 
+_CPU, _DISTRIBUTED = torch.device("cpu"), dist.is_available()
+
 
 class TorchBackend:
     def __init__(self) -> None:
         self.process_group: Any = None
-        self._device = torch.device("cpu")  # where the processes exchange scalars
+        self._device = _CPU  # where the processes exchange scalars
 
     def run(self, kernel: Kernel, written: Columns, read: Columns, *scalars: Any) -> list[Scalar]:
         columns = every = [*written, *read]
@@ -54,9 +56,9 @@ class TorchBackend:
         A sum over a sharded tensor was multiplied by the number of shards, so its mean is its
         total. A sum over a replicated tensor is the same everywhere.
         """
-        shared = not local and dist.is_available() and dist.is_initialized()
-        if not scalars or (not shared and (self._device.type == "cpu" or not _any_tensor(scalars))):
-            return [float(scalar) for scalar in scalars]
+        shared = not local and _DISTRIBUTED and dist.is_initialized()
+        if not scalars or (not shared and (self._device == _CPU or not _any_tensor(scalars))):
+            return [*map(float, scalars)]
         dtype = widest(self._device)
         values = torch.stack(
             [torch.as_tensor(s, dtype=dtype, device=self._device) for s in scalars]

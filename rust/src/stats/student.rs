@@ -20,6 +20,9 @@ pub(super) fn upper_quantile(tail: f64, dof: f64) -> f64 {
     if tail == 0.5 {
         return 0.0;
     }
+    if dof == 1.0 {
+        return if tail < 0.25 { 1.0 / (PI * tail).tan() } else { (PI * (0.5 - tail)).tan() };
+    }
     let start = rough_normal(tail);
     let size = start * start + 4.0;
     if dof > 400.0 * size {
@@ -150,7 +153,7 @@ mod tests {
             let p = 10f64.powf(exponent);
             let one = -1.0 / (PI * p).tan();
             let two = (2.0 * p - 1.0) / (2.0 * p * (1.0 - p)).sqrt();
-            prop_assert!((t_quantile(p, 1.0)? / one - 1.0).abs() < 1e-12);
+            prop_assert!((t_quantile(p, 1f64.next_up())? / one - 1.0).abs() < 1e-12);
             prop_assert!((t_quantile(p, 2.0)? / two - 1.0).abs() < 1e-12);
         }
     }

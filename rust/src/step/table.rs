@@ -67,23 +67,32 @@ impl Table {
         (self.written, self.width - self.written)
     }
 
+    /// The number of elements in a column.
+    pub fn elements(&self) -> usize {
+        self.spans.iter().step_by(self.width).map(|span| span.length).sum()
+    }
+
+    /// Leaves one column, to be read.
+    pub fn keep_last_column(&mut self) {
+        self.spans = self.spans.iter().skip(self.width - 1).step_by(self.width).copied().collect();
+        (self.written, self.width) = (0, 1);
+    }
+
     pub fn run<const W: usize, const R: usize, const S: usize>(
         &mut self,
         kernel: &impl Kernel<W, R, S>,
         threads: usize,
     ) -> Result<[f64; S]> {
         require(self.columns() == (W, R), "arrays", "have the kernel's columns", self.width)?;
-        let mut pieces = Vec::with_capacity(self.spans.len() / self.width);
-        for row in self.spans.chunks_exact(self.width) {
-            for start in (0..row[0].length).step_by(PIECE) {
-                pieces.push(Piece { row, start, length: PIECE.min(row[0].length - start) });
-            }
-        }
-        let size: usize = pieces.iter().map(|piece| piece.length).sum();
-        let threads = (size / PER_THREAD).clamp(1, threads.max(1));
+        let pieces = self.spans.chunks_exact(self.width).flat_map(|row| {
+            let piece = move |start| Piece { row, start, length: PIECE.min(row[0].length - start) };
+            (0..row[0].length).step_by(PIECE).map(piece)
+        });
+        let threads = (self.elements() / PER_THREAD).clamp(1, threads.max(1));
         if threads == 1 {
-            return Ok(pieces.iter().map(|piece| piece.run(kernel)).fold([0.0; S], add));
+            return Ok(pieces.map(|piece| piece.run(kernel)).fold([0.0; S], add));
         }
+        let pieces: Vec<_> = pieces.collect();
         // Threads claim work as they go: one may have to share its core with torch's own, which
         // spin for a while after the backward pass.
         let next = AtomicUsize::new(0);

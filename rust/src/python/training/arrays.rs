@@ -1,13 +1,15 @@
-//! NumPy arrays and CPU tensors, reached through DLPack without a copy.
+//! Lists of NumPy arrays and CPU tensors, reached without a copy.
 
-use dlpark::DlpackFlags;
-use dlpark::ffi::{DLDataTypeCode, DLDeviceType};
-use dlpark::versioned::Dlpack;
+use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
+use super::source::{Axes, Source};
 use crate::error::require;
-use crate::step::{Dtype, Kernel, Span, Table};
+use crate::step::{Kernel, Span, SquaredNorm, Table};
+
+/// Fewer elements are done before another thread could make use of the GIL.
+const WORTH_RELEASING: usize = 10_000;
 
 /// Columns of arrays for a kernel: those that it writes, then those that it reads.
 ///
@@ -20,7 +22,7 @@ pub struct Arrays {
     #[pyo3(get)]
     misfits: Vec<usize>,
     /// Keeps the table's memory alive.
-    _owners: Vec<Dlpack>,
+    _owners: Vec<Source>,
 }
 
 #[pymethods]
@@ -32,22 +34,29 @@ impl Arrays {
         let rows = columns[0].len();
         require(columns.iter().all(|c| c.len() == rows), "columns", "have one length", rows)?;
 
-        let mut owners: Vec<Dlpack> = Vec::with_capacity(rows * width);
-        for row in 0..rows {
-            for column in &columns {
-                owners.push(column.get_item(row)?.extract()?);
+        let (mut owners, mut spans) =
+            (Vec::with_capacity(rows * width), Vec::with_capacity(rows * width));
+        let (py, mut first, mut axes) = (columns[0].py(), Axes::new(), Axes::new());
+        let mut alike = vec![true; rows];
+        for (row, alike) in alike.iter_mut().enumerate() {
+            for (at, column) in columns.iter().enumerate() {
+                let source = Source::new(column.get_item(row)?)?;
+                spans.push(source.span(
+                    py,
+                    at < written,
+                    if at == 0 { &mut first } else { &mut axes },
+                ));
+                *alike &= at == 0 || axes == first;
+                owners.push(source);
             }
         }
-        let mut spans: Vec<_> = owners.iter().map(span).collect();
         discard_overlaps(&mut spans);
 
         let (mut fitting, mut misfits) = (Vec::with_capacity(spans.len()), Vec::new());
-        for (at, (row, spans)) in owners.chunks(width).zip(spans.chunks(width)).enumerate() {
-            let fits = spans.iter().all(Option::is_some)
-                && row[1..].iter().all(|array| alike(array, &row[0]))
-                && row[..written]
-                    .iter()
-                    .all(|array| !array.flags().contains(DlpackFlags::READ_ONLY));
+        for (at, (spans, alike)) in spans.chunks(width).zip(alike).enumerate() {
+            let dtype = |span: &Option<Span>| span.map(|span| span.dtype);
+            let fits =
+                alike && spans.iter().all(|span| span.is_some() && dtype(span) == dtype(&spans[0]));
             if fits { fitting.extend(spans.iter().flatten()) } else { misfits.push(at) }
         }
         // SAFETY: `owners` keeps the memory alive as long as the table. The checks above establish
@@ -64,61 +73,33 @@ impl Arrays {
         self.table.columns()
     }
 
-    /// Runs `kernel` on the rows that fit, with the GIL released, and returns its sums.
+    /// Runs `kernel` on the rows that fit, and returns its sums. Long work releases the GIL.
     pub fn run<const W: usize, const R: usize, const S: usize>(
         &mut self,
         py: Python<'_>,
         kernel: &impl Kernel<W, R, S>,
     ) -> PyResult<[f64; S]> {
         let (table, threads) = (&mut self.table, self.threads);
-        Ok(py.detach(|| table.run(kernel, threads))?)
+        let long = table.elements() >= WORTH_RELEASING;
+        let mut run = || table.run(kernel, threads);
+        Ok(if long { py.detach(run) } else { run() }?)
     }
 }
 
-/// The memory of a dense, aligned floating-point array on the CPU, in any order of axes.
-fn span(array: &Dlpack) -> Option<Span> {
-    let tensor = array.tensor();
-    let dtype = match (tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes) {
-        (DLDataTypeCode::FLOAT, 64, 1) => Dtype::F64,
-        (DLDataTypeCode::FLOAT, 32, 1) => Dtype::F32,
-        (DLDataTypeCode::FLOAT, 16, 1) => Dtype::F16,
-        (DLDataTypeCode::BFLOAT, 16, 1) => Dtype::Bf16,
-        _ => return None,
-    };
-    let length = array.num_elements().ok()?;
-    let address = tensor.data as usize + tensor.byte_offset as usize;
-    let readable = !tensor.data.is_null() && address.is_multiple_of(dtype.size());
-    let usable = tensor.device.device_type == DLDeviceType::CPU
-        && (length == 0 || readable && is_dense(array, length)?);
-    usable.then_some(Span { address, length, dtype })
-}
-
-/// The size and the stride of each axis longer than 1.
-fn axes(array: &Dlpack) -> Option<impl Iterator<Item = (i64, i64)> + Clone> {
-    let (shape, strides) = (array.shape().ok()?, array.strides().ok()?);
-    let stride =
-        move |axis: usize| strides.map_or_else(|| shape[axis + 1..].iter().product(), |s| s[axis]);
-    Some(
-        (0..shape.len())
-            .filter(|&axis| shape[axis] > 1)
-            .map(move |axis| (shape[axis], stride(axis))),
-    )
-}
-
-/// Whether the axes, from the smallest stride up, each step over exactly all before them.
-fn is_dense(array: &Dlpack, length: usize) -> Option<bool> {
-    let (axes, mut covered) = (axes(array)?, 1);
-    while let Some((size, _)) = axes.clone().find(|&(_, stride)| stride == covered) {
-        covered *= size;
+/// Whether each gradient is a plain NumPy array that fits its parameter, and all are finite.
+#[pyfunction]
+pub fn are_ready<'py>(
+    params: Bound<'py, PyList>,
+    gradients: Bound<'py, PyList>,
+    threads: usize,
+) -> PyResult<bool> {
+    let py = params.py();
+    if !gradients.iter().all(|gradient| gradient.is_exact_instance_of::<PyUntypedArray>()) {
+        return Ok(false);
     }
-    Some(covered == length as i64)
-}
-
-fn alike(a: &Dlpack, b: &Dlpack) -> bool {
-    let dtype = |array: &Dlpack| (array.tensor().dtype.code, array.tensor().dtype.bits);
-    dtype(a) == dtype(b)
-        && a.shape().ok() == b.shape().ok()
-        && axes(a).zip(axes(b)).is_some_and(|(a, b)| a.eq(b))
+    let mut arrays = Arrays::new(vec![params, gradients], 1, threads)?;
+    arrays.table.keep_last_column();
+    Ok(arrays.misfits.is_empty() && arrays.run(py, &SquaredNorm)?[0].is_finite())
 }
 
 /// Removes every span that shares memory with another.
