@@ -137,9 +137,10 @@ def robust_center(points: Floats, width: int, threads: int) -> int: ...
 def cubic_dense(
     g: Floats, hessian: Floats, sigma: float, asymmetry: float
 ) -> tuple[Floats, float, float]: ...
+def cubic_lowest_disc(matrix: Matrix) -> float | None: ...
 def cubic_matrix_free(
     g: Floats,
-    hessian: Matrix | Callable[[Floats], Floats],
+    hessian: tuple[Matrix, float] | Callable[[Floats], Floats],
     sigma: float,
     tol: float,
     max_steps: int,

@@ -25,8 +25,7 @@ def solve(problem: Any, start: Floats | None, run: _core.Run) -> dict[str, Any]:
         fields = _solve_finite_sum(problem, problem._start(start), run)
     details = {name: values.item() for name, values in fields["details"].items()}
     counts = {name: int(value) for name, value in details.items() if name.endswith("_samples")}
-    # A convex model has a gap as well, and the outer loop reports only that.
-    return fields | {"details": details | counts, "stationarity": details["gradient_norm"]}
+    return fields | {"details": details | counts}
 
 
 def _solve_finite_sum(problem: FiniteSum, start: Floats, run: _core.Run) -> dict[str, Any]:

@@ -103,10 +103,10 @@ def solve_subproblem(
             check_shape("H", tuple(H.shape), (d, d))
         sparse = sys.modules.get("scipy.sparse")
         if sparse is not None and sparse.issparse(H):
-            H = _symmetric_csr(H)
+            stored = as_matrix("H", H)
             if d > _DENSE_UP_TO:
                 tol = max(tol, _LEAST_TOL[8])
-                return _from_products(gradient, as_matrix("H", H), sigma, tol, max_steps, seed)
+                return _from_products(gradient, _symmetric(stored), sigma, tol, max_steps, seed)
             H = H.toarray()
         elif callable(H):
             product = _in_the_type_of(g, H)
@@ -125,24 +125,23 @@ def solve_subproblem(
     return Solution(*_core.cubic_dense(gradient, matrix, sigma, asymmetry))
 
 
-def _symmetric_csr(H: Any) -> Any:
-    """The symmetric part of a sparse matrix that is symmetric but for rounding."""
+def _symmetric(stored: Matrix) -> tuple[Matrix, float]:
+    """The symmetric part of a matrix that is so but for rounding, and a floor to its spectrum."""
+    if (bound := _core.cubic_lowest_disc(stored)) is not None:
+        return stored, bound
     from scipy.sparse import csr_array
 
-    checked = as_matrix("H", H)
-    assert checked.pattern is not None
-    values = checked.values
-    starts, columns = (part.view(f"i{part.itemsize}") for part in checked.pattern)
-    H = csr_array((values.astype(np.float64, copy=False), columns, starts), checked.shape)
-    skew = H.T.tocsr() - H
-    gap = np.abs(skew.data).max(initial=0.0)
-    largest = np.abs(H.data).max() if gap else 0.0
-    if gap > _ASYMMETRY[values.itemsize] * largest:
+    assert stored.pattern is not None
+    starts, columns = (part.view(f"i{part.itemsize}") for part in stored.pattern)
+    H = csr_array((stored.values.astype(np.float64, copy=False), columns, starts), stored.shape)
+    mirrored = H.T.tocsr()
+    gap, largest = abs(mirrored - H).max(), abs(H).max()
+    if gap > _ASYMMETRY[stored.values.itemsize] * largest:
         raise ValueError(
             f"H must be symmetric; got mirrored entries {gap:.3e} apart, "
             f"in entries up to {largest:.3e}"
         )
-    return H + skew / 2 if gap else H
+    return _symmetric(as_matrix("H", (H + mirrored) / 2))
 
 
 def _in_the_type_of(g: Any, H: Callable[[Any], Any]) -> Callable[[Floats], Any]:
@@ -173,7 +172,7 @@ def _probe(product: Callable[[Floats], Any], d: int) -> int:
 
 def _from_products(
     g: Floats,
-    H: Matrix | Callable[[Floats], Floats],
+    H: tuple[Matrix, float] | Callable[[Floats], Floats],
     sigma: float,
     tol: float,
     steps: int,

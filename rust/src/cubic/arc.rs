@@ -131,7 +131,7 @@ impl<'a, T: Terms> Stepper<'a, T> {
 
     /// The sigma at which the model is least, along `step`, at `fraction` of it.
     fn sigma_to_shorten(&self, step: &Step, fraction: f64) -> f64 {
-        let size = length(&step.s);
+        let size = self.curvature.length(&step.s);
         let descent = -vector::dot(&self.here.gradient, &step.s) / size / size / size;
         (2.0 * (1.0 - fraction) * descent.max(0.0) / fraction + self.sigma) / fraction
     }
@@ -163,15 +163,18 @@ impl<'a, T: Terms> Stepper<'a, T> {
         // Lanczos' residual shrinks with the gradient, but not far past what `tol` needs.
         let slope = self.here.slope;
         let forcing = (slope / self.steepest).sqrt().max(0.3 * tol / slope).min(0.1);
-        let (mut sample, mut rejected) = (true, None);
+        let (mut sample, mut rejected) = (true, None::<Step>);
         for _ in 0..MAX_REJECTIONS {
             self.sum.workers.check()?;
             // Another Lanczos run would cost many passes, so its step is shortened instead.
             let step = match rejected.take().filter(|_| !self.curvature.is_matrix()) {
-                Some(step) => Step::rescaled(step, &self.here.gradient, self.sigma),
+                Some(step) => {
+                    let size = self.curvature.length(&step.s);
+                    step.rescaled(size, &self.here.gradient, self.sigma)
+                }
                 None => self.curvature.step(&self.here.gradient, self.sigma, forcing)?,
             };
-            let (size, promised) = (length(&step.s), -step.value);
+            let (size, promised) = (self.curvature.length(&step.s), -step.value);
             if self.safeguards && size > 10.0 * self.reach {
                 self.sigma = self.sigma_to_shorten(&step, 5.0 * self.reach / size);
                 continue;

@@ -1,6 +1,7 @@
 //! The Hessian of the terms and the penalty together, ready to give cubic steps.
 
-use super::subproblem::{Accuracy, Dense, MatrixFree, Step, Symmetric};
+use super::penalty::SmoothPenalty;
+use super::subproblem::{Accuracy, Dense, MatrixFree, Step, Symmetric, length};
 use super::terms::Hessian;
 use crate::error::{Result, filled};
 use crate::run::Workers;
@@ -16,6 +17,8 @@ pub struct Curvature<'a> {
     pub terms: Hessian<'a>,
     penalty: Vec<f64>,
     solver: Solver,
+    /// Units for the unknowns, in which the cubic term measures a step, and a solver in them.
+    scaled: Option<(Vec<f64>, MatrixFree)>,
 }
 
 enum Solver {
@@ -24,14 +27,14 @@ enum Solver {
 }
 
 impl<'a> Curvature<'a> {
-    /// `penalty` is added to the start of the diagonal.
     pub fn new(
         terms: Hessian<'a>,
-        penalty: Vec<f64>,
-        dimension: usize,
+        smooth: &SmoothPenalty,
+        x: &[f64],
         seed: u64,
         workers: &Workers,
     ) -> Result<Self> {
+        let (penalty, dimension, mut scaled) = (smooth.curvatures(x), x.len(), None);
         let solver = match &terms {
             Hessian::Matrix(entries) => {
                 let mut matrix = Symmetric::new(NAME, entries, dimension, ASYMMETRY, workers)?;
@@ -39,10 +42,12 @@ impl<'a> Curvature<'a> {
                 Solver::Dense(Dense::new(matrix, true, workers)?)
             }
             Hessian::Operator(_) => {
-                Solver::MatrixFree(MatrixFree::new(NAME, dimension, seed, workers))
+                let solver = || MatrixFree::new(NAME, dimension, seed, workers);
+                scaled = smooth.units(x).map(|units| (units, solver()));
+                Solver::MatrixFree(solver())
             }
         };
-        Ok(Self { terms, penalty, solver })
+        Ok(Self { terms, penalty, solver, scaled })
     }
 
     /// The step for the gradient `g`. Lanczos' method stops at the relative residual `tol`.
@@ -51,7 +56,22 @@ impl<'a> Curvature<'a> {
             Solver::Dense(dense) => dense.solve(g, sigma),
             Solver::MatrixFree(solver) => {
                 let accuracy = Accuracy { tol, max_steps: MAX_LANCZOS_STEPS, truncated: true };
-                Ok(solver.step(&mut product(&self.terms, &self.penalty), g, sigma, accuracy)?.0)
+                let mut plain = product(&self.terms, &self.penalty);
+                let Some((units, solver)) = &mut self.scaled else {
+                    return Ok(solver.step(&mut plain, g, sigma, accuracy)?.0);
+                };
+                let stretch =
+                    |v: &mut [f64]| v.iter_mut().zip(&*units).for_each(|(v, unit)| *v *= unit);
+                let (mut g, mut stretched) = (g.to_vec(), g.to_vec());
+                stretch(&mut g);
+                let scaled = &mut |v: &[f64], image: &mut [f64]| {
+                    stretched.copy_from_slice(v);
+                    stretch(&mut stretched);
+                    plain(&stretched, image).map(|()| stretch(image))
+                };
+                let mut step = solver.step(scaled, &g, sigma, accuracy)?.0;
+                stretch(&mut step.s);
+                Ok(step)
             }
         }
     }
@@ -68,7 +88,16 @@ impl<'a> Curvature<'a> {
                 solver.lowest_eigenvalue(product, -slack, slack, accuracy)?
             }
         };
+        if lowest < -slack {
+            self.scaled = None;
+        }
         Ok((lowest, settled && lowest >= -slack))
+    }
+
+    /// The length of a step, as the cubic term measures it.
+    pub fn length(&self, s: &[f64]) -> f64 {
+        let Some((units, _)) = &self.scaled else { return length(s) };
+        length(&s.iter().zip(units).map(|(s, unit)| s / unit).collect::<Vec<_>>())
     }
 
     pub fn is_matrix(&self) -> bool {

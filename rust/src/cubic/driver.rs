@@ -86,7 +86,7 @@ impl<T: Terms> Method for Driver<'_, T> {
             }
         }
         let report = Report::new(self.arc.rounded_fun(), measure, self.passes());
-        Ok(Report { halt, extras: self.figures(), ..report })
+        Ok(Report { halt, stationarity: Some(slope), extras: self.figures(), ..report })
     }
 
     fn point(&self) -> &[f64] {

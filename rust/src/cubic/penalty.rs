@@ -33,6 +33,13 @@ impl SmoothPenalty {
         terms.sum()
     }
 
+    /// The distance over which the nonconvex penalty's curvature changes, for each unknown. It
+    /// grows with the unknown, so that steps in these units let large ones move far.
+    pub(super) fn units(&self, x: &[f64]) -> Option<Vec<f64>> {
+        let unit = |(j, x): (usize, &f64)| if j < self.count { (1.0 + x * x).sqrt() } else { 1.0 };
+        (self.nonconvex > 0.0).then(|| x.iter().enumerate().map(unit).collect())
+    }
+
     /// The Hessian's diagonal, as far as the last penalised unknown.
     pub(super) fn curvatures(&self, x: &[f64]) -> Vec<f64> {
         x[..self.count].iter().map(|&x| self.l2 + self.nonconvex * geman_mcclure(x)[2]).collect()

@@ -57,6 +57,6 @@ impl<'a, T: Terms> Sum<'a, T> {
     }
 
     pub fn with_penalty(&self, terms: Hessian<'a>, x: &[f64]) -> Result<Curvature<'a>> {
-        Curvature::new(terms, self.penalty.curvatures(x), x.len(), self.seed, self.workers)
+        Curvature::new(terms, &self.penalty, x, self.seed, self.workers)
     }
 }

@@ -7,6 +7,7 @@ pub mod gram;
 pub mod inspect;
 pub mod loss;
 pub mod objective;
+mod product;
 pub mod regularizer;
 pub mod risk;
 pub mod rows;

@@ -5,12 +5,15 @@
 
 use super::tridiagonal::{Tridiagonal, extend_to_unit};
 use super::{Product, length, normalise};
-use crate::error::{Result, filled};
+use crate::error::{Result, filled, make_room};
 use crate::linalg::vector::{self, inline};
 use crate::vectorized;
 
 /// The values of basis vectors that are kept: 128 MB.
 const KEPT_VALUES: usize = 16_000_000;
+
+/// The entries of a piece of a vector, which stays in the cache between two operations.
+const PIECE: usize = 1024;
 
 /// A residual of this many times `|H| |s|` is rounding.
 pub const FLOOR: f64 = 16.0 * f64::EPSILON;
@@ -30,7 +33,8 @@ pub struct Lanczos<'a> {
     pub truncated: bool,
     /// The basis stays orthogonal to this eigenvector, which is the first row of `matrix`.
     deflated: Option<&'a Pair>,
-    kept: Vec<Vec<f64>>,
+    /// The first basis vectors, one after another.
+    kept: Vec<f64>,
     previous: Vec<f64>,
     current: Vec<f64>,
     next: Vec<f64>,
@@ -70,8 +74,14 @@ impl<'a> Lanczos<'a> {
 
     /// Adds a row to the tridiagonal matrix.
     fn step(&mut self, product: Product) -> Result<()> {
-        if self.kept.len() < (KEPT_VALUES / self.current.len()).max(1) {
-            self.kept.push(self.current.clone());
+        let (d, room) = (self.current.len(), KEPT_VALUES.max(self.current.len()) - self.kept.len());
+        if d <= room {
+            // Few large blocks, which the allocator can hand out again without page faults.
+            if self.kept.len() == self.kept.capacity() {
+                let more = room.min(self.kept.len().max(64 * d));
+                make_room(&mut self.kept, more)?;
+            }
+            self.kept.extend_from_slice(&self.current);
         }
         let (alpha, beta) = self.advance(product, self.beta)?;
         self.matrix.push(self.beta, alpha);
@@ -95,8 +105,7 @@ impl<'a> Lanczos<'a> {
         let Self { previous, current, next, .. } = self;
         product(current, next)?;
         let mut alpha = 0.0;
-        // In pieces, so that the second operation finds its operand in the cache.
-        let pieces = next.chunks_mut(2048).zip(previous.chunks(2048)).zip(current.chunks(2048));
+        let pieces = next.chunks_mut(PIECE).zip(previous.chunks(PIECE)).zip(current.chunks(PIECE));
         vectorized!(for ((next, previous), current) in pieces {
             inline::axpy(-beta, previous, next);
             alpha += inline::dot(current, next);
@@ -111,6 +120,27 @@ impl<'a> Lanczos<'a> {
         Ok((alpha, beta))
     }
 
+    /// Repeats the step that gave this `row` of the matrix, to the bit, and adds `y` times the new
+    /// basis vector to `sum`. With the coefficients known, that is one pass.
+    fn repeat(&mut self, product: Product, row: usize, y: f64, sum: &mut [f64]) -> Result<()> {
+        let Self { matrix, previous, current, next, .. } = self;
+        let (beta, alpha, size) =
+            (matrix.coupling[row], matrix.diagonal[row], matrix.coupling[row + 1]);
+        if self.deflated.is_some() || size < f64::MIN_POSITIVE {
+            self.advance(product, beta)?;
+            vector::axpy(y, &self.current, sum);
+            return Ok(());
+        }
+        product(current, next)?;
+        let (entries, unit) = (previous.iter_mut().zip(&*current).zip(&*next).zip(sum), 1.0 / size);
+        vectorized!(for (((previous, current), next), sum) in entries {
+            *previous = unit * (next - beta * *previous - alpha * current);
+            *sum += y * *previous;
+        });
+        std::mem::swap(previous, current);
+        Ok(())
+    }
+
     /// The vector with coordinates `y`. No step may follow.
     pub fn combine(&mut self, product: Product, mut y: &[f64]) -> Result<Vec<f64>> {
         let mut sum = filled(0.0, self.current.len())?;
@@ -118,15 +148,19 @@ impl<'a> Lanczos<'a> {
             vector::axpy(y[0], &pair.vector, &mut sum);
             y = &y[1..];
         }
-        self.kept.iter().zip(y).for_each(|(q, &y)| vector::axpy(y, q, &mut sum));
-        let kept = self.kept.len();
+        let (d, kept) = (sum.len(), self.kept.len() / sum.len());
+        for (at, piece) in sum.chunks_mut(PIECE).enumerate() {
+            let basis = self.kept.chunks_exact(d).zip(y);
+            vectorized!(basis.for_each(
+                #[inline(always)]
+                |(q, &y)| inline::axpy(y, &q[at * PIECE..], piece)
+            ));
+        }
         if y.len() > kept {
-            self.previous.copy_from_slice(&self.kept[kept.saturating_sub(2)]);
-            self.current.copy_from_slice(&self.kept[kept - 1]);
-            let mut beta = self.matrix.coupling[self.start.len() + kept - 2];
-            for &y in &y[kept..] {
-                beta = self.advance(product, beta)?.1;
-                vector::axpy(y, &self.current, &mut sum);
+            self.previous.copy_from_slice(&self.kept[kept.saturating_sub(2) * d..][..d]);
+            self.current.copy_from_slice(&self.kept[(kept - 1) * d..]);
+            for (row, &y) in (self.start.len() + kept - 2..).zip(&y[kept..]) {
+                self.repeat(product, row, y, &mut sum)?;
             }
         }
         Ok(sum)

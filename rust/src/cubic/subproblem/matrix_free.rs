@@ -9,7 +9,6 @@ use rand_distr::StandardNormal;
 use super::lanczos::{FLOOR, Lanczos, Pair};
 use super::{Dense, Product, Step, Symmetric, length, normalise};
 use crate::error::{Result, filled};
-use crate::model::rows::Rows;
 use crate::run::{Generator, Workers};
 
 /// Up to this dimension the matrix is formed at once: Lanczos would take as many products.
@@ -172,30 +171,6 @@ impl MatrixFree {
         drop(step);
         let (step, residual) = self.step(product, g, sigma, accuracy)?;
         Ok((step, residual, settled))
-    }
-
-    /// [`Self::solve`] for a stored matrix, whose Gershgorin discs often rule out the hard case.
-    pub fn solve_sparse(
-        self,
-        rows: &Rows,
-        g: &[f64],
-        sigma: f64,
-        accuracy: Accuracy,
-    ) -> Result<(Step, f64, bool)> {
-        let workers = self.workers.clone();
-        let left_ends = rows.map(&workers, |i| {
-            let mut end = 0.0;
-            rows.for_each(i, |j, entry| end += if j == i { entry } else { -entry.abs() });
-            end
-        })?;
-        let bound = left_ends.into_iter().fold(f64::INFINITY, f64::min);
-        let product = &mut |v: &[f64], image: &mut [f64]| {
-            rows.stretches(0..image.len()).try_for_each(|stretch| {
-                stretch.for_each(|i| image[i] = rows.dot(i, v));
-                workers.check()
-            })
-        };
-        self.solve(product, g, sigma, bound, accuracy)
     }
 }
 

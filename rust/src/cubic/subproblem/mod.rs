@@ -9,11 +9,13 @@ mod graded;
 mod householder;
 mod lanczos;
 mod matrix_free;
+mod sparse;
 mod symmetric;
 mod tridiagonal;
 
 pub use dense::Dense;
 pub use matrix_free::{Accuracy, MatrixFree};
+pub use sparse::lowest_disc;
 pub use symmetric::Symmetric;
 
 use crate::error::Result;
@@ -31,11 +33,11 @@ pub struct Step {
 }
 
 impl Step {
-    /// The multiple of this step that minimises the model with another `sigma`.
-    pub fn rescaled(self, g: &[f64], sigma: f64) -> Self {
+    /// The multiple of this step, of length `size`, that minimises the model with another `sigma`.
+    pub fn rescaled(self, size: f64, g: &[f64], sigma: f64) -> Self {
         let Self { mut s, value, multiplier } = self;
         // The model at `t s` is `a t + b t^2/2 + c t^3/3`.
-        let (size, a) = (length(&s), vector::dot(g, &s));
+        let a = vector::dot(g, &s);
         let b = 2.0 * (value - a - multiplier * size * size / 3.0);
         let c = 0.5 * sigma * size * size * size;
         let root = b.hypot(2.0 * (-a).max(0.0).sqrt() * c.sqrt());

@@ -3,7 +3,7 @@
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use crate::cubic::subproblem::{Accuracy, Dense, MatrixFree, Step, Symmetric};
+use crate::cubic::subproblem::{Accuracy, Dense, MatrixFree, Step, Symmetric, lowest_disc};
 use crate::error::{Error, Result, admit, all_finite, require};
 use crate::python::matrix::PyMatrix;
 use crate::python::run::{copied, workers};
@@ -37,9 +37,17 @@ pub fn cubic_dense<'py>(
     Ok(answer(py, step)?)
 }
 
+/// A lower bound on the eigenvalues, or `None` if the matrix is not exactly symmetric.
+#[pyfunction]
+pub fn cubic_lowest_disc(py: Python<'_>, matrix: PyMatrix<'_>) -> PyResult<Option<f64>> {
+    let (rows, workers) = (matrix.rows()?, workers(1));
+    Ok(py.detach(|| lowest_disc(&rows, &workers))?)
+}
+
 #[derive(FromPyObject)]
 pub enum Operator<'py> {
-    Sparse(PyMatrix<'py>),
+    /// With a lower bound on its eigenvalues.
+    Sparse(PyMatrix<'py>, f64),
     Function(Py<PyAny>),
 }
 
@@ -62,11 +70,14 @@ pub fn cubic_matrix_free<'py>(
         Accuracy { tol, max_steps, truncated: false },
     );
     let (step, residual, settled) = match &hessian {
-        Operator::Sparse(matrix) => {
+        Operator::Sparse(matrix, bound) => {
             let rows = matrix.rows()?;
             let square = rows.count() == g.len() && rows.width() == g.len();
             require(square, "H", "have len(g) rows and columns", rows.count())?;
-            py.detach(|| solver.solve_sparse(&rows, g, sigma, accuracy))?
+            py.detach(|| {
+                let product = &mut |v: &[f64], image: &mut [f64]| rows.multiply(v, image, &workers);
+                solver.solve(product, g, sigma, *bound, accuracy)
+            })?
         }
         Operator::Function(function) => py.detach(|| {
             let product = &mut |v: &[f64], image: &mut [f64]| call(function, v, image);
