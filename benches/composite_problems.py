@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -83,7 +84,7 @@ def slsqp_semideviation(returns: Any, aversion: float, ftol: float) -> Any:
 
 def covariance_then_slsqp(returns: Any, aversion: float, ftol: float) -> Any:
     n, d = returns.shape
-    means = np.ones(n) @ returns / n
+    means = (np.ones(n, returns.dtype) @ returns / n).astype(float)
     hessian = 2 * aversion * (returns.T @ returns / n - np.outer(means, means))
     return _on_simplex(lambda x: (x @ hessian @ x / 2 - means @ x, hessian @ x - means), d, ftol)
 
@@ -161,3 +162,36 @@ def cvxpy_group_dro(
     ]
     value = cp.Problem(cp.Minimize(worst + l2 / 2 * cp.sum_squares(x)), limits).solve(cp.CLARABEL)
     return value, np.array([limit.dual_value for limit in limits]).ravel()
+
+
+def market(n: int, d: int, seed: int = 0) -> Any:
+    """Heavy-tailed returns with a market factor and eight weaker ones."""
+    rng = np.random.default_rng(seed)
+    returns = rng.standard_t(5, (n, d)) * rng.uniform(0.7, 3, d) + rng.uniform(0, 0.08, d)
+    loadings = np.r_[rng.uniform(0.5, 1.5, (1, d)), 0.3 * rng.standard_normal((8, d))]
+    return returns + rng.standard_normal((n, 9)) @ loadings
+
+
+def tabular(states: int, seed: int = 0) -> tuple[Any, Any, Any]:
+    """30 transitions a state on average, with uneven visits and five successors each."""
+    rng = np.random.default_rng(seed)
+    before = (states * rng.random(30 * states) ** 2).astype(int)
+    successors = (states * rng.random((states, 5)) ** 2).astype(int)
+    after = successors[before, rng.integers(5, size=len(before))]
+    table = sp.eye_array(states, format="csr")
+    return table[before], table[after], rng.normal(1, 1, len(before))
+
+
+def tile_coded(n: int, side: int, seed: int = 0) -> tuple[Any, Any, Any]:
+    """A drifting walk in the unit square, seen through eight shifted grids."""
+    rng = np.random.default_rng(seed)
+    before = rng.random((n, 2))
+    after = np.clip(before + rng.normal(0.01, 0.05, (n, 2)), 0, 0.999)
+    grids, cells = np.arange(8), (side + 1) ** 2
+
+    def code(places: Any) -> Any:
+        row, column = (places.T[:, :, None] * side + [[grids / 8], [3 * grids % 8 / 8]]).astype(int)
+        indices = (grids * cells + row * (side + 1) + column).ravel()
+        return sp.csr_array((np.ones(8 * n), indices, 8 * np.arange(n + 1)), (n, 8 * cells))
+
+    return code(before), code(after), before[:, 0] + rng.standard_normal(n)

@@ -228,6 +228,45 @@ def test_separation_and_an_exact_fit(method):
     np.testing.assert_allclose([*result.x, result.intercept], [1, 0, 0, 0, 0, 2], atol=1e-10)
 
 
+@pytest.mark.parametrize("loss", ["logistic", "multinomial"])
+@pytest.mark.parametrize("method", ["auto", "prox_linear"])
+def test_a_rare_feature_that_separates_its_rows(loss, method):
+    """With no penalty those rows come to cost nothing, as if they weighed nothing."""
+    y = targets(loss)
+    rare = (np.arange(600) % 20 == 0) & (y == 1)
+    problem = GroupDRO(np.c_[X, rare], y, GROUPS, loss=loss, l2=0, fit_intercept=True)
+    result = minimize(problem, method=method)
+    weights = (result.details["weights"] / np.bincount(GROUPS))[GROUPS] * ~rare
+    rest = minimize(ERM(X, y, loss=loss, fit_intercept=True, sample_weight=weights), tol=1e-9)
+    assert result.success and result.fun == pytest.approx(weights.sum() * rest.fun, rel=3e-6)
+
+
+@pytest.mark.parametrize("form", ["raw", "standardised"])
+def test_adult_with_no_penalty(form):
+    features, y, groups = composite_problems.adult_groups(raw=form == "raw")
+    free, faint = (
+        minimize(GroupDRO(features, y, groups, loss="logistic", l2=l2, fit_intercept=True))
+        for l2 in (0, 1e-11)
+    )
+    assert free.success and free.fun == pytest.approx(faint.fun, rel=1e-5)
+
+
+def test_the_huber_loss_on_targets_far_above_delta():
+    """That is all but the absolute error."""
+    y, x = targets("huber"), cp.Variable(5)
+    errors = [cp.mean(cp.abs(X[rows] @ x - y[rows])) for rows in by_label(GROUPS)]
+    optimum = cp.Problem(cp.Minimize(cp.maximum(*errors))).solve(cp.CLARABEL)
+    result = minimize(GroupDRO(X, 1e5 * y, GROUPS, loss="huber", l2=0))
+    assert result.fun == pytest.approx(1e5 * optimum, rel=1e-5)
+
+
+def test_a_faint_penalty_on_separable_rows_gives_the_widest_margin():
+    features, w = np.random.default_rng(0).normal(size=(60, 60)), cp.Variable(60)
+    widest = cp.Problem(cp.Minimize(cp.sum_squares(w)), [cp.multiply(Y[:60], features @ w) >= 1])
+    result = minimize(GroupDRO(features, Y[:60], GROUPS[:60], loss="squared_hinge", l2=1e-8))
+    assert result.fun == pytest.approx(0.5e-8 * widest.solve(cp.CLARABEL), rel=1e-5)
+
+
 def test_ctrl_c():
     problem = GroupDRO(X, Y, GROUPS, loss="logistic", l2=1e-3)
     start = time.process_time()

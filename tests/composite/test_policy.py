@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+import composite_problems
 from statopt import minimize
 from statopt.problems import PolicyEvaluation
-from statopt.regularizers import L1, L2, Box
+from statopt.regularizers import L1, L2, Ball, Box
 
 METHODS = ["auto", "civr", "nested_spider"]
 
@@ -93,6 +94,54 @@ def test_many_sparse_features():
     rewards = rng.normal(size=20_000)
     x = minimize(PolicyEvaluation(table, table[after], rewards, discount=0.5)).x
     np.testing.assert_allclose(x, rewards + 0.5 * x[after], atol=1e-6)
+
+
+@pytest.mark.parametrize("ratio", [1e4, 1e8])
+@pytest.mark.parametrize("regularizer", [L1(0.02), L2(0.1), Box(0), Ball(0.1)])
+def test_a_regularizer_on_features_of_unlike_sizes(data, ratio, regularizer):
+    """cvxpy gets unknowns in the features' units, and the largest residuals as constraints."""
+    units = np.array([ratio, 1, 1, ratio, 1, 1, 1, 1])
+    (A, b), large, z = system(*data, 0.9), units > 1, cp.Variable(8)
+    x, residual = cp.multiply(z, 1 / units), A @ z - b
+    penalty = {L1: 0.02 * cp.norm1(x), L2: 0.05 * cp.sum_squares(x)}.get(type(regularizer), 0)
+    limits = {Box: [z >= 0], Ball: [cp.norm2(x) <= 0.1]}
+    limits = [residual[large] == 0, *limits.get(type(regularizer), [])]
+    optimum = cp.Problem(cp.Minimize(cp.sum_squares(residual[~large]) + penalty), limits)
+    scaled = data[0] * units, data[1] * units, data[2]
+    result = minimize(PolicyEvaluation(*scaled, discount=0.9, regularizer=regularizer))
+    assert result.gap <= 1e-6 * result.fun
+    assert result.fun == pytest.approx(optimum.solve(cp.CLARABEL), rel=1e-5)
+
+
+@pytest.mark.parametrize("states", [400, 6000])
+def test_a_large_table_with_uneven_visits(states):
+    before, after, rewards = composite_problems.tabular(states)
+    A, b = system(before, after, rewards, 0.99)
+    seen = A.diagonal() > 0
+    x = minimize(PolicyEvaluation(before, after, rewards, discount=0.99)).x
+    np.testing.assert_allclose((A @ x - b)[seen] / A.diagonal()[seen], 0, atol=1e-7)
+
+    problem = PolicyEvaluation(before, after, rewards, discount=0.99, regularizer=L2(1e-10))
+    x = minimize(problem, tol=1e-10).x
+    assert np.linalg.norm(2 * A.T @ (A @ x - b) + 1e-10 * x) < 1e-4 * np.linalg.norm(1e-10 * x)
+
+
+def test_many_dependent_features():
+    before, after, rewards = composite_problems.tile_coded(20_000, 14)
+    A, b = system(before, after, rewards, 0.99)
+    result = minimize(PolicyEvaluation(before, after, rewards, discount=0.99))
+    assert len(b) > 1500 and np.linalg.norm(A @ result.x - b) < 1e-9 * np.linalg.norm(b)
+
+
+def test_a_large_table_in_a_box():
+    """Iterations on the square of A are too slow here, so it is factored."""
+    before, after, rewards = composite_problems.tabular(1600)
+    A, b = system(before, after, rewards, 0.99)
+    result = minimize(
+        PolicyEvaluation(before, after, rewards, discount=0.99, regularizer=Box(0, 90))
+    )
+    slopes = 2 * A.T @ (A @ result.x - b)
+    assert result.x.max() == 90 and slopes @ (result.x - 90 * (slopes < 0)) < 1e-5 * result.fun
 
 
 def test_bad_arguments(data):

@@ -227,3 +227,41 @@ def test_bad_arguments(kind):
         minimize(kind(RETURNS, risk_aversion=1), [1.0])
     with pytest.raises(ValueError, match="options must be empty"):
         minimize(kind(RETURNS, risk_aversion=1), options={"step_size": 1})
+
+
+@pytest.mark.parametrize("kind", [MeanVariance, MeanSemideviation])
+@pytest.mark.parametrize("name", ["simplex", "box", "ridge"])
+def test_many_more_assets_than_periods(kind, name):
+    returns, x = composite_problems.market(30, 1600), cp.Variable(1600)
+    short = (returns.mean(0) - returns) / np.sqrt(30) @ x
+    risk = cp.sum_squares(short) if kind is MeanVariance else cp.norm2(cp.pos(short))
+    regularizer, ridge, limits = {
+        "simplex": (Simplex(), 0, [x >= 0, cp.sum(x) == 1]),
+        "box": (Box(-0.01, 0.01), 0, [x >= -0.01, x <= 0.01]),
+        "ridge": (L2(0.1), 0.05 * cp.sum_squares(x), []),
+    }[name]
+    optimum = cp.Problem(cp.Minimize(risk - returns.mean(0) @ x + ridge), limits).solve(cp.CLARABEL)
+    result = minimize(kind(returns, risk_aversion=1, regularizer=regularizer))
+    assert result.fun == pytest.approx(optimum, rel=2e-6)
+
+
+@pytest.mark.parametrize("kind", [MeanVariance, MeanSemideviation])
+@pytest.mark.parametrize("level", [0, 1e6])
+def test_very_sparse_returns_beside_a_steady_asset(kind, level):
+    rng = np.random.default_rng(0)
+    returns = rng.normal(0.5, 1, (2000, 40)) * (rng.random((2000, 40)) < 0.03)
+    returns[:, 0] += level
+    regularizer = Box(0, np.append(1e-6, np.ones(39)))
+    problem = kind(sp.csr_array(returns), risk_aversion=1, regularizer=regularizer)
+    result = minimize(problem, tol=1e-10)
+    short = (returns.mean(0) - returns) @ result.x
+    risk = np.mean(short**2) if kind is MeanVariance else np.sqrt(np.mean(short.clip(0) ** 2))
+    assert result.fun == pytest.approx(risk - returns.mean(0) @ result.x, rel=1e-9)
+
+
+def test_an_empty_portfolio_is_exactly_empty():
+    problem = MeanSemideviation(
+        composite_problems.market(500, 10), risk_aversion=5, regularizer=None
+    )
+    result = minimize(problem)
+    assert result.fun == 0 and not result.x.any()

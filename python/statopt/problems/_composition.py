@@ -109,6 +109,7 @@ class Composition(CallbackProblem):
     dimension : int, optional
         The number of unknowns. With it ``x0`` may be left out, and is then zero.
     regularizer : Regularizer, optional
+        A penalty or a constraint on ``x``.
 
     Notes
     -----

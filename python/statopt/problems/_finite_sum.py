@@ -29,6 +29,7 @@ class FiniteSum(CallbackProblem):
     dimension : int, optional
         The number of unknowns, d. With it ``x0`` may be left out, and is then zero.
     regularizer : Regularizer, optional
+        A penalty or a constraint on ``x``.
     hess : callable, optional
         ``hess(x, batch)``, of shape (d, d), for the cubic methods.
     hessp : callable, optional

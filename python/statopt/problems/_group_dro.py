@@ -41,6 +41,9 @@ class GroupDRO(CompositeProblem):
     5,000 times. ``prox_linear`` has the options and budget of :class:`Composition`; up to 500
     unknowns it measures steps by a Hessian, renewed every 20 passes. Both end with a certified gap.
 
+    With ``l2=0``, rows that are separable from the rest may leave the loss an infimum but no
+    minimum. The gap is then the distance to that infimum.
+
     Examples
     --------
     The mean of these targets is 1.5, but the lone one matters as much as the others:

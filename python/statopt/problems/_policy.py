@@ -27,16 +27,16 @@ class PolicyEvaluation(CompositeProblem):
     discount : float
         From 0 to 1.
     regularizer : Regularizer, optional
+        A penalty or a constraint on ``x``.
 
     Notes
     -----
-    ``auto`` forms ``A`` and solves exactly, up to 1,500 features; above that it is proximal L-BFGS.
+    ``auto`` forms ``A``, as a sparse matrix if the features are many and sparse, and solves by a
+    factorisation or by iterations, whichever is quicker. If ``A`` would have more than 25 million
+    entries, and more than ``features``, it is proximal L-BFGS.
     ``civr`` and ``nested_spider`` sample the transitions and never form ``A``; they have the
     options and budget of :class:`Composition`, and slow down with the square of its condition
     number. With a convex regulariser all end with a certified gap.
-
-    With a regulariser, give the features similar sizes. The objective squares their spread twice,
-    so from a ratio of about 10,000 the gap is loose, or the run ends ``stalled``.
 
     Examples
     --------

@@ -56,10 +56,10 @@ class MeanVariance(_Portfolio):
 
     Notes
     -----
-    ``auto`` forms the covariance in one pass and solves the quadratic programme exactly; above
-    1,500 assets it is proximal L-BFGS. ``civr`` and ``nested_spider`` sample the periods, with the
-    options and budget of :class:`Composition`. With a convex regulariser all end with a certified
-    gap.
+    ``auto`` forms the covariance in one pass, or above 1,500 assets its root, and solves the
+    quadratic programme exactly. If that is too large as well, it is proximal L-BFGS. ``civr`` and
+    ``nested_spider`` sample the periods, with the options and budget of :class:`Composition`. With
+    a convex regulariser all end with a certified gap.
 
     Examples
     --------
@@ -88,11 +88,11 @@ class MeanSemideviation(_Portfolio):
 
     Notes
     -----
-    ``auto`` takes Newton steps with exact gradients and a sampled Hessian. Where those are slow, as
-    at an optimum that has no risk, the method of multipliers follows; the budget is 1,000 passes.
-    Above 1,500 assets it is proximal L-BFGS. ``civr`` and ``nested_spider`` sample the periods,
-    with the options and budget of :class:`Composition`. With a convex regulariser all end with a
-    certified gap, but L-BFGS and the sampling methods cannot certify an optimum that has no risk.
+    ``auto`` takes Newton steps with exact gradients and a sampled Hessian. With few periods an
+    asset, or near an optimum that has no risk, it is the method of multipliers; the budget is 5,000
+    passes. ``civr`` and ``nested_spider`` sample the periods, with the options and budget of
+    :class:`Composition`. With a convex regulariser all end with a certified gap, but the sampling
+    methods cannot certify an optimum that has no risk.
 
     Examples
     --------

@@ -1,13 +1,7 @@
 //! The lower bound that a convex function's tangent plane gives.
 
-use crate::linalg::vector::{dot, sum, sum_pairs};
-use crate::model::regularizer::Regularizer;
-use crate::run::Measure;
-
-/// The relative rounding error of a mean over `count` rows.
-pub fn mean_error(count: usize) -> f64 {
-    (16.0 + (count as f64).sqrt()) * f64::EPSILON
-}
+use crate::linalg::vector::dot;
+use crate::model::regularizer::{Regularizer, soft};
 
 /// The least value of `value + gradient'(z - x) + r(z)` over `z`.
 ///
@@ -19,7 +13,7 @@ pub fn tangent_bound(
     value: f64,
     gradient: &[f64],
     noise: &[f64],
-) -> Measure {
+) -> f64 {
     let balanced = match *regularizer {
         Regularizer::ElasticNet { l1, .. } => l1,
         Regularizer::Simplex { .. } => f64::INFINITY,
@@ -30,9 +24,12 @@ pub fn tangent_bound(
         -if level { balanced.copysign(slope) } else { slope }
     };
     let pulls: Vec<f64> = gradient.iter().zip(noise).map(pull).collect();
-    let lower = value + dot(&pulls, x) - regularizer.conjugate(&pulls);
-    let rounding = sum_pairs(noise, x, |noise, x| noise * x.abs())
-        + 1e-3 * sum(noise) / x.len() as f64
-        + 8.0 * f64::EPSILON * (value.abs() + regularizer.value(x));
-    Measure::Bound { lower, rounding }
+    // Under a weak ridge the least value may lie far from `x`, where the noise weighs more.
+    let doubt = match *regularizer {
+        Regularizer::ElasticNet { l1, l2 } if l2 > 0.0 => (0..x.len())
+            .map(|j| noise[j] * (soft(pulls[j], l1).abs() / l2 - x[j].abs()).max(0.0))
+            .sum(),
+        _ => 0.0,
+    };
+    value + dot(&pulls, x) - regularizer.conjugate(&pulls) - doubt
 }

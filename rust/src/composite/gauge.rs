@@ -8,7 +8,7 @@ use crate::linalg::vector::{max_abs, norm};
 use crate::run::{Halt, Limits, Measure, Method, Outcome, Report, Run};
 
 /// A point or an objective beyond this has run away.
-const RUNAWAY: f64 = 1e100;
+pub const RUNAWAY: f64 = 1e100;
 
 /// Notices that neither the objective nor the stationarity falls any more.
 pub struct Progress {
@@ -119,7 +119,8 @@ pub fn default_passes(task: &Task) -> f64 {
     (2e7 / task.chain.pass()).clamp(1e3, 2e4).round()
 }
 
-/// [`Run::drive`] for a method whose latest point is its best, whatever a noisy objective says.
+/// [`Run::drive`] for a descent method. Its latest point is its best, also where the objective's
+/// own rounding hides the last gains.
 pub fn drive_to_latest(run: &mut Run, method: &mut dyn Method, passes: f64) -> Result<Outcome> {
     let mut outcome = run.drive(method, passes)?;
     if let Some(latest) = outcome.history.last().filter(|latest| latest.gap.is_none()) {

@@ -6,7 +6,7 @@
 
 use super::batches::{Batches, Estimator, Settings};
 use super::chain::Estimate;
-use super::gauge::Gauge;
+use super::gauge::{Gauge, RUNAWAY};
 use super::penalty::advance;
 use super::subproblem::Subproblem;
 use super::task::Noise;
@@ -137,7 +137,8 @@ impl<'a> Nested<'a> {
             let (convex, step) = (&self.task.penalty.convex, &self.subproblem.step);
             let length = if capped { first / slope } else { 1.0 };
             advance(convex, at.point(), length, step, self.next.point_mut());
-            let exploded = self.settings.safeguards && slope > 1e3 * first;
+            let exploded =
+                (self.settings.safeguards && slope > 1e3 * first) || slope > RUNAWAY * damping;
             let Some(batch) = batch.filter(|_| !exploded && slope.is_finite()) else { break };
             let anchor = if svrg { &self.snapshot } else { &self.current };
             let chain = &mut self.task.chain;

@@ -2,20 +2,15 @@
 
 use super::Task;
 use super::chain::Estimate;
-use super::dense::{add_outer, zeros};
 use super::gauge::Gauge;
-use super::penalty::{Penalty, advance, change, prox_step};
-use super::quadratic::{Quadratic, approximate};
+use super::penalty::{Penalty, advance, change};
+use super::secants::Secants;
 use super::task::Noise;
-use crate::descent::lbfgs::Lbfgs;
 use crate::descent::line_search::{LineSearch, Probe};
 use crate::error::Result;
-use crate::linalg::vector::{axpy, dot, norm, scale};
+use crate::linalg::vector::{axpy, dot, scale};
 use crate::model::objective::{Batch, trial};
 use crate::run::{Generator, Limits, Method, Report};
-
-/// The most unknowns for which the model is solved exactly against a regulariser.
-const EXACT_LIMIT: usize = 150;
 
 /// The starting sample has one term in this many.
 const THINNING: usize = 32;
@@ -23,9 +18,7 @@ const THINNING: usize = 32;
 pub struct QuasiNewton<'a> {
     task: Task<'a>,
     generator: Generator,
-    memory: Lbfgs,
-    /// What the matrix starts from when the memory is empty.
-    curvature: Option<f64>,
+    secants: Secants,
     gauge: Gauge,
     current: Estimate,
     trial: Estimate,
@@ -39,8 +32,7 @@ impl<'a> QuasiNewton<'a> {
         Ok(Self {
             task,
             generator,
-            memory: Lbfgs::new((50_000 / x.len()).clamp(10, 100).min(10 + 3 * x.len())),
-            curvature: None,
+            secants: Secants::new(x.len()),
             gauge: Gauge::new(25),
             trial: current.clone(),
             current,
@@ -48,44 +40,13 @@ impl<'a> QuasiNewton<'a> {
         })
     }
 
-    fn direction(&mut self, gradient: &[f64]) -> Result<Vec<f64>> {
-        let (x, d, convex) = (self.current.point(), gradient.len(), &self.task.penalty.convex);
-        let mut step = vec![0.0; d];
-        let unit = || {
-            prox_step(convex, x, gradient, |_| 1.0, &mut step);
-            Some(norm(gradient).max(norm(&step))).filter(|slope| slope.is_normal())
-        };
-        let curvature = self.memory.curvature().or(self.curvature).or_else(unit).unwrap_or(1.0);
-        self.curvature = Some(curvature);
-        let workers = &self.task.chain.workers;
-        if self.memory.is_empty() {
-            prox_step(convex, x, gradient, |_| 1.0 / curvature, &mut step);
-        } else if convex.is_none() {
-            step.copy_from_slice(gradient);
-            self.memory.solve(&mut step, |v| scale(1.0 / curvature, v));
-            scale(-1.0, &mut step);
-        } else if d <= EXACT_LIMIT {
-            let mut hessian = zeros(d, d)?;
-            hessian.iter_mut().step_by(d + 1).for_each(|entry| *entry = curvature);
-            for (weight, v) in &self.memory.unroll(curvature).terms {
-                add_outer(*weight, v, &mut hessian);
-            }
-            step.fill(0.0);
-            Quadratic { hessian: &hessian, gradient, regularizer: convex, x }
-                .minimize(&mut step, workers)?;
-        } else {
-            let matrix = self.memory.unroll(curvature);
-            let multiply = |v: &[f64], product: &mut [f64]| matrix.multiply(v, product);
-            approximate(multiply, curvature, (convex, x, gradient), &mut step, workers)?;
-        }
-        Ok(step)
-    }
-
     /// One step on the means over `batches`. Returns `false` if none lowers the objective.
     fn descend(&mut self, batches: &[Batch], ceiling: f64) -> Result<bool> {
         let mut gradient = self.current.point().to_vec();
         self.task.gradient(&self.current, &[1.0], &mut gradient);
-        let mut step = self.direction(&gradient)?;
+        let (convex, workers) = (&self.task.penalty.convex, &self.task.chain.workers);
+        let mut step =
+            self.secants.direction((convex, self.current.point(), &gradient), workers)?;
         let Self { task, current, trial: next, .. } = self;
         let (x, mut slopes) = (current.point(), gradient.clone());
         let chord = change(&task.penalty.convex, x, &step);
@@ -108,20 +69,15 @@ impl<'a> QuasiNewton<'a> {
             Ok(failure.is_none().then_some(end))
         })?;
         let Some(length) = found else {
-            if self.memory.is_empty() {
+            if self.secants.memory.is_empty() {
                 return failure.map_or(Ok(false), Err);
             }
-            self.memory.clear();
+            self.secants.memory.clear();
             return self.descend(batches, ceiling);
         };
         scale(length, &mut step);
         axpy(-1.0, &gradient, &mut slopes);
-        if !self.memory.push(&step, &slopes) {
-            // No curvature was seen, so longer steps are in order.
-            self.memory.clear();
-            self.curvature =
-                self.curvature.map(|curvature| (0.25 * curvature / length).max(1e-200));
-        }
+        self.secants.learn(&step, &slopes, length);
         std::mem::swap(&mut self.current, &mut self.trial);
         Ok(true)
     }
@@ -151,8 +107,7 @@ impl<'a> QuasiNewton<'a> {
             self.current = start;
         }
         if excess > 0.1 * self.gauge.value.abs() {
-            self.curvature = None;
-            self.memory.clear();
+            self.secants = Secants::new(self.current.point().len());
         }
         Ok(better)
     }

@@ -40,10 +40,7 @@ pub fn solve_finite_sum(
     };
     let mut method = Stochastic::new(task, objective, x, rule, run)?;
     let passes = method.default_passes();
-    match objective.terms() {
-        Some(_) => run.drive(&mut method, passes),
-        None => drive_to_latest(run, &mut method, passes),
-    }
+    run.drive(&mut method, passes)
 }
 
 pub fn solve_composition(

@@ -12,7 +12,7 @@ use crate::linalg::vector::{axpy, dot, scale};
 use crate::model::objective::{Objective, check_finite, trial};
 use crate::model::regularizer::Regularizer;
 use crate::run::{Details, Generator, Limits, Method, Report, Run};
-use crate::step::{BLOCK, Block, DualAveraging, Kernel, truncated_share};
+use crate::step::{Block, DualAveraging, Kernel, truncated_share};
 
 /// SGD holds its rate for about this many steps.
 const PLATEAU: f64 = 256.0;
@@ -59,11 +59,7 @@ impl Walk {
             Rule::Rda { rho } => {
                 let length = self.rate * self.count.sqrt();
                 let kernel = DualAveraging::new(length, [1.0, self.count], [0.0, 0.0, rho]);
-                let written = self.x.chunks_mut(BLOCK).zip(self.gradient_sum.chunks_mut(BLOCK));
-                let read = self.centre.chunks(BLOCK).zip(gradient.chunks(BLOCK));
-                for (written, read) in written.zip(read) {
-                    kernel.run(written.into(), read.into());
-                }
+                kernel.run([&mut self.x, &mut self.gradient_sum], [&self.centre, gradient]);
                 regularizer.prox(length, &mut self.x);
                 share = 1.0 / self.count;
             }

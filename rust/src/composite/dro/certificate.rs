@@ -1,6 +1,6 @@
 //! Lower bounds. For any weights on the simplex, the optimum of the weighted risk is one.
 
-use super::{GroupDro, Groups, Point};
+use super::{GroupDro, Groups, Point, infimum, is_regression};
 use crate::composite::dense::add_transposed;
 use crate::erm;
 use crate::erm::penalty::Penalty;
@@ -10,7 +10,7 @@ use crate::linalg::vector::{dot, sum_pairs};
 use crate::model::loss::Loss;
 use crate::model::regularizer::Regularizer;
 use crate::model::risk::Risk;
-use crate::run::{Measure, Record, Run};
+use crate::run::{Measure, Record, Run, Status};
 
 /// The budget for minimising the weighted risk, which starts almost at its optimum.
 const DUAL_PASSES: f64 = 300.0;
@@ -26,7 +26,7 @@ pub struct Certifier<'a> {
 impl<'a> Certifier<'a> {
     pub fn new(groups: &'a Groups<'a>) -> Self {
         let Risk { loss, targets, .. } = groups.problem.risk;
-        let regression = matches!(loss, Loss::Squared | Loss::Huber { .. });
+        let regression = is_regression(loss);
         let size =
             if regression { (dot(targets, targets) / targets.len() as f64).sqrt() } else { 1.0 };
         Self { groups, size, tried: f64::INFINITY }
@@ -38,7 +38,9 @@ impl<'a> Certifier<'a> {
             Loss::Huber { delta } => delta.min(value.sqrt()),
             _ => value.sqrt(),
         };
-        f64::EPSILON * (32.0 * value + 4.0 * self.size * slope)
+        // A classifier's loss starts near one, and the dual resolves no less than its rounding.
+        let least = if is_regression(self.groups.problem.risk.loss) { 0.0 } else { 16.0 };
+        f64::EPSILON * (least + 32.0 * value + 4.0 * self.size * slope)
             + (1e4 * f64::EPSILON * self.size).powi(2)
     }
 
@@ -80,16 +82,24 @@ impl<'a> Certifier<'a> {
         let (mut passes, far) = (0.0, if error == 0.0 { wanted } else { 1e3 * wanted });
         if fun - lower > far && error <= 0.1 * wanted && error < 0.03 * self.tried {
             self.tried = error;
-            let dual;
-            (dual, passes) = self.dual(&at.x, weights, tol)?;
-            lower = lower.max(dual);
+            let dual = self.groups.dual(&at.x, weights, tol, DUAL_PASSES)?;
+            (lower, passes) = (lower.max(dual.lower), dual.passes);
         }
         Ok((Measure::Bound { lower, rounding }, passes))
     }
+}
 
-    /// The weighted risk's certified optimum. It needs no penalty, and suits raw columns.
-    fn dual(&self, x: &[f64], weights: &[f64], tol: f64) -> Result<(f64, f64)> {
-        let Groups { problem, whole, workers } = self.groups;
+/// The minimum of a weighted risk.
+pub struct Dual {
+    pub x: Vec<f64>,
+    pub lower: f64,
+    pub passes: f64,
+}
+
+impl Groups<'_> {
+    /// Solves from `x`, with a `budget` of passes. It needs no penalty, and suits raw columns.
+    pub(super) fn dual(&self, x: &[f64], weights: &[f64], tol: f64, budget: f64) -> Result<Dual> {
+        let Groups { problem, whole, workers } = self;
         let mut of_rows = filled(0.0, problem.risk.count())?;
         for (group, weight) in weights.iter().enumerate() {
             let rows = &whole.rows[whole.span(group)];
@@ -98,8 +108,14 @@ impl<'a> Certifier<'a> {
         let penalty = Penalty::new(0.0, problem.l2, &Regularizer::NONE);
         let weighted = Problem { risk: Risk { weights: &of_rows, ..problem.risk }, penalty };
         let mut run = Run::new("auto", 0.25 * tol, workers.clone());
-        run.max_passes = Some(DUAL_PASSES);
-        let Record { fun, gap, passes, .. } = erm::minimize(&weighted, Some(x), &mut run)?.record;
-        Ok((fun - gap.unwrap_or(f64::INFINITY), passes))
+        run.max_passes = Some(budget);
+        let outcome = erm::minimize(&weighted, Some(x), &mut run)?;
+        let Record { fun, gap, passes, .. } = outcome.record;
+        let mut dual = Dual { x: outcome.point, lower: fun - gap.unwrap_or(f64::INFINITY), passes };
+        if outcome.status != Status::Certified && problem.risk.loss.has_tail() {
+            let (infimum, passes) = infimum::bound(&weighted, &dual.x, 0.25 * tol, workers)?;
+            (dual.lower, dual.passes) = (dual.lower.max(infimum), dual.passes + passes);
+        }
+        Ok(dual)
     }
 }

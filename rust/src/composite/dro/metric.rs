@@ -2,19 +2,21 @@
 
 use faer::Mat;
 
-use super::{GroupDro, Groups, Selection};
+use super::damper::Damper;
+use super::{GroupDro, Groups, Selection, is_regression};
 use crate::descent::lbfgs::Lbfgs;
 use crate::error::{Result, filled};
 use crate::linalg::cholesky::Cholesky;
-use crate::linalg::vector::{dot, sum_pairs};
+use crate::linalg::vector::{dot, max_abs, sum_pairs};
 use crate::model::curvature::Curvature;
 use crate::model::gram::row_cost;
+use crate::model::loss::Loss;
 use crate::model::risk::Risk;
 use crate::model::sweep::{Entries, Sweep};
 use crate::run::Generator;
 
 /// The most unknowns whose Hessian is ever formed.
-const FACTOR_LIMIT: usize = 2500;
+pub const FACTOR_LIMIT: usize = 2500;
 
 /// Which Hessian to estimate.
 pub struct Blend<'a> {
@@ -42,18 +44,31 @@ impl Groups<'_> {
         let wanted = |group| (each * share(group)).ceil() as usize;
         let sample = self.sample(wanted, generator);
         let mut slopes = filled(0.0, sample.rows.len().saturating_mul(classes))?;
-        let (batch, stores) = (Some(&sample.rows[..]), [&mut slopes[..], &mut []]);
+        let mut kept = slopes.clone();
+        let (batch, stores) = (Some(&sample.rows[..]), [&mut slopes[..], &mut kept[..]]);
         let sweep = Sweep { batch, input: Some(x), output: None, stores };
-        risk.design.sweep(sweep, &self.workers, &|at, margins, [slopes, _]| {
+        risk.design.sweep(sweep, &self.workers, &|at, margins, [slopes, kept]| {
+            kept.copy_from_slice(margins);
             risk.loss.evaluate(margins, &sample.targets[at.clone()], &sample.targets[at], slopes)
         })?;
+        // A classifier that separates the rows has next to no slope, and needs as little caution.
+        let height =
+            if is_regression(risk.loss) { 1.0 } else { (10.0 * max_abs(&slopes)).min(1.0) };
+        let floor = 0.01 * blend.caution * risk.loss.smoothness() * height;
         let mut curvature = Curvature::default();
         for group in 0..self.count() {
             let each = weight(group) / sample.span(group).len() as f64;
             for at in sample.span(group) {
                 let (row, slopes) = (sample.rows[at], &slopes[at * classes..][..classes]);
                 if let [slope] = slopes {
-                    let floor = 0.01 * blend.caution * risk.loss.smoothness();
+                    let floor = match risk.loss {
+                        // A share of the curvature of the least parabola above the loss.
+                        Loss::Huber { delta } => {
+                            let miss = (kept[at] - sample.targets[at]).abs();
+                            if miss <= delta { 0.0 } else { blend.caution * delta / miss }
+                        }
+                        _ => floor,
+                    };
                     curvature.rows.push(row);
                     curvature.weights.push(each * (risk.loss.curvature(*slope) + floor));
                 } else {
@@ -62,18 +77,6 @@ impl Groups<'_> {
             }
         }
         Ok((curvature, sample.passes(self.problem)))
-    }
-
-    /// The mean square of each unknown's column.
-    pub(super) fn column_squares(&self) -> Result<Vec<f64>> {
-        let design = &self.problem.risk.design;
-        let mut squares = filled(0.0, design.dimension())?;
-        let sweep = Sweep { output: Some((&mut squares, Entries::Squared)), ..Sweep::default() };
-        design.sweep(sweep, &self.workers, &|_, values, _| {
-            values.fill(1.0 / design.rows.count() as f64);
-            0.0
-        })?;
-        Ok(squares)
     }
 
     /// Entry `(i, j)` of the penalty's Hessian.
@@ -124,11 +127,11 @@ impl Metric {
         matches!(self.initial, Initial::Factor(..))
     }
 
-    /// Makes a factored metric start from its Hessian plus `damping * diag(squares)`.
-    pub fn damp(&mut self, damping: f64, squares: &[f64]) {
+    /// Makes a factored metric start from its Hessian plus `damping` times the `damper`'s matrix.
+    pub fn damp(&mut self, damping: f64, damper: &Damper) {
         if let Initial::Factor(matrix, factor) = &mut self.initial {
-            let entry = |i, j| matrix[(i, j)] + if i == j { damping * squares[j] } else { 0.0 };
-            *factor = Cholesky::new(squares.len(), entry);
+            let entry = |i, j| matrix[(i, j)] + damping * damper.entry(i, j);
+            *factor = Cholesky::new(matrix.nrows(), entry);
         }
     }
 

@@ -3,6 +3,9 @@
 //! The penalty is counted in every group's value, which leaves the intercept free.
 
 mod certificate;
+mod damper;
+mod infimum;
+mod lawson;
 mod metric;
 mod newton;
 mod whitened;
@@ -39,8 +42,8 @@ pub fn minimize(problem: &GroupDro, x0: Option<&[f64]>, run: &mut Run) -> Result
     let mut x = filled(0.0, problem.risk.design.dimension())?;
     if let Some(x0) = x0 {
         x.copy_from_slice(x0);
-    } else if let (Loss::Squared | Loss::Huber { .. }, [intercept]) =
-        (problem.risk.loss, &mut x[problem.risk.design.penalized()..])
+    } else if let [intercept] = &mut x[problem.risk.design.penalized()..]
+        && is_regression(problem.risk.loss)
     {
         *intercept = sum(problem.risk.targets) / problem.risk.count() as f64;
     }
@@ -49,6 +52,10 @@ pub fn minimize(problem: &GroupDro, x0: Option<&[f64]>, run: &mut Run) -> Result
     }
     let mut method = newton::Newton::new(&groups, &x, x0.is_none(), run.generator())?;
     run.drive(&mut method, 5000.0 * groups.whole.passes(problem).ceil())
+}
+
+fn is_regression(loss: Loss) -> bool {
+    matches!(loss, Loss::Squared | Loss::Huber { .. })
 }
 
 /// Rows of each group, laid out as in [`GroupDro`], with their targets.

@@ -3,17 +3,18 @@
 //! Values and gradients are exact, the Hessian is sampled, and the start is solved on a sample.
 
 use super::certificate::Certifier;
+use super::damper::Damper;
 use super::metric::{Blend, Metric};
-use super::{Groups, Point, Selection};
+use super::{Groups, Point, Selection, lawson};
 use crate::composite::dense::{add_transposed, multiply, zeros};
 use crate::composite::gauge::Progress;
 use crate::composite::penalty::advance;
 use crate::composite::quadratic::Quadratic;
 use crate::error::Result;
-use crate::linalg::vector::{axpy, dot, scale, sum, sum_pairs};
+use crate::linalg::vector::{axpy, dot, scale, sum};
 use crate::model::objective::check_finite;
 use crate::model::regularizer::Regularizer;
-use crate::run::{Details, Generator, Limits, Method, Report};
+use crate::run::{Details, Generator, Limits, Measure, Method, Report};
 
 /// The start is solved on one row in this many.
 const THINNING: usize = 16;
@@ -23,6 +24,15 @@ const JOINING: usize = 16;
 
 /// A Hessian that costs more evaluations than this must be earned by as many slow steps.
 const AFFORDABLE: f64 = 30.0;
+
+/// After this many steps have failed, they are damped by more than a diagonal.
+const ROUGH_FAILURES: usize = 8;
+
+/// After this many steps, or on a stall, Lawson's iteration is tried once.
+const SLOW_STEPS: usize = 80;
+
+/// The steps without progress that make a stall.
+const PATIENCE: usize = 40;
 
 pub struct Newton<'a> {
     groups: &'a Groups<'a>,
@@ -46,10 +56,13 @@ pub struct Newton<'a> {
     /// The least objective so far, and the steps since.
     lowest: (f64, usize),
     backtracked: bool,
-    /// The metric gains `damping` times the columns' mean `squares`, once a step has failed.
+    /// The metric gains `damping` times the matrix of the `damper`, once a step has failed.
     damping: f64,
-    squares: Vec<f64>,
+    damper: Option<Damper>,
+    failures: usize,
     progress: Progress,
+    /// The steps before Lawson's iteration; `None` after it.
+    countdown: Option<usize>,
     passes: f64,
 }
 
@@ -78,8 +91,10 @@ impl<'a> Newton<'a> {
             lowest: (f64::INFINITY, 0),
             backtracked: false,
             damping: 0.0,
-            squares: Vec::new(),
-            progress: Progress::new(40),
+            damper: None,
+            failures: 0,
+            progress: Progress::new(PATIENCE),
+            countdown: Some(SLOW_STEPS),
             passes: 0.0,
         })
     }
@@ -226,12 +241,21 @@ impl<'a> Newton<'a> {
                 continue;
             }
             // Damping cuts only the part of the step that runs along barely curved directions.
-            if self.squares.is_empty() {
-                self.squares = self.groups.column_squares()?;
-                self.passes += 1.0;
-            }
+            self.failures += 1;
+            let damper = match self.damper.take() {
+                Some(damper) if self.failures != ROUGH_FAILURES => damper,
+                rough => {
+                    (self.damping, self.passes) = (0.0, self.passes + 1.0);
+                    if rough.is_some() {
+                        Damper::whole(self.groups)?
+                    } else {
+                        Damper::diagonal(self.groups)?
+                    }
+                }
+            };
             self.metric.iter_mut().for_each(Metric::forget);
-            let needed = bend / sum_pairs(&self.step, &self.squares, |s, square| s * s * square);
+            let needed = bend / damper.square(&self.step);
+            self.damper = Some(damper);
             self.damp((4.0 * self.damping).max(needed / fraction));
             self.solve()?;
         }
@@ -240,8 +264,10 @@ impl<'a> Newton<'a> {
 
     fn damp(&mut self, damping: f64) {
         self.damping = damping;
-        if let Some(metric) = self.metric.as_mut().filter(|_| damping > 0.0) {
-            metric.damp(damping, &self.squares);
+        if let Some(metric) = self.metric.as_mut().filter(|_| damping > 0.0)
+            && let Some(damper) = &self.damper
+        {
+            metric.damp(damping, damper);
         }
     }
 
@@ -291,6 +317,21 @@ impl<'a> Newton<'a> {
         fractions.min_by(|&a, &b| worst(a).total_cmp(&worst(b))).unwrap_or(0.5)
     }
 
+    /// Goes on from the end of Lawson's iteration, if that is the best point so far.
+    fn reweigh(&mut self, limits: Limits) -> Result<Report> {
+        let found =
+            lawson::search(self.groups, &self.at.x, limits.tol, limits.max_passes - self.passes)?;
+        self.passes += found.passes;
+        if found.fun < self.progress.least_value {
+            self.restart(&found.x, &self.groups.whole)?;
+            (self.weights, self.damping) = (found.weights, 0.0);
+        }
+        self.progress = Progress::new(PATIENCE);
+        let fun = self.at.worst();
+        let measure = Measure::Bound { lower: found.lower, rounding: self.certifier.rounding(fun) };
+        Ok(Report::new(fun, measure, self.passes))
+    }
+
     fn start(&mut self) -> Result<()> {
         let (groups, x) = (self.groups, self.at.x.clone());
         let total = groups.whole.rows.len();
@@ -313,7 +354,7 @@ impl<'a> Newton<'a> {
             if self.backtracked {
                 // A sample misleads on these data, as it does when some features are rare.
                 self.rows = 3 * total;
-                self.damping = if self.squares.is_empty() { 0.0 } else { self.damping.max(0.02) };
+                self.damping = if self.damper.is_none() { 0.0 } else { self.damping.max(0.02) };
             } else {
                 self.rows = self.rows.max(total / 8);
                 self.restart(&self.at.x.clone(), &groups.whole)?;
@@ -344,8 +385,13 @@ impl Method for Newton<'_> {
 
     fn step(&mut self, limits: Limits) -> Result<Report> {
         let whole = &self.groups.whole;
-        let moved =
-            if self.metric.is_none() { self.start().map(|()| true)? } else { self.descend(whole)? };
+        if self.countdown.take_if(|steps| *steps == 0).is_some() {
+            return self.reweigh(limits);
+        }
+        if self.countdown == Some(SLOW_STEPS) {
+            self.start()?;
+        }
+        let moved = self.metric.is_none() || self.descend(whole)?;
         self.plan(whole)?;
         let (fun, error) = (self.at.worst(), self.promise.abs());
         let stuck = self.progress.is_stuck(fun, self.certifier.rounding(fun), error) || !moved;
@@ -356,6 +402,8 @@ impl Method for Newton<'_> {
             limits.tol,
         )?;
         self.passes += passes;
+        self.countdown = self.countdown.map(|steps| if stuck { 0 } else { steps - 1 });
+        let stuck = stuck && self.countdown.is_none();
         let halt = self.groups.separation(&self.at.values).or(stuck.then(|| self.groups.stalled()));
         Ok(Report { halt, ..Report::new(fun, measure, self.passes) })
     }

@@ -3,23 +3,30 @@
 //! Both risks depend on the shortfalls `s_i = (mean - r_i)'x`. So the inner level is
 //! `(mean'x, mean_i s_i^2)`, with only the positive `s_i` for the semideviation.
 
+mod moments;
 mod multipliers;
 mod semideviation;
 mod variance;
 
-use super::bound::{mean_error, tangent_bound};
-use super::direct::Direct;
-use super::gauge::drive_to_latest;
+use super::bound::tangent_bound;
+use super::penalty::bound;
 use super::quadratic::DENSE_LIMIT;
 use super::{Outer, Table, Task, solve};
+use crate::erm::certificate::error_of_sum;
 use crate::error::{Result, filled};
-use crate::linalg::vector::{dot, inline, scale, sum_pairs};
+use crate::linalg::vector::{distance, dot, inline, norm, scale, sum, sum_pairs};
 use crate::model::objective::{Batch, Level, Population, check_finite};
 use crate::model::regularizer::{Regularizer, clip};
 use crate::model::rows::Rows;
 use crate::model::sweep::{Design, Entries, Kernel, Sweep};
-use crate::run::{Outcome, Run, Workers};
+use crate::run::{Measure, Outcome, Run, Workers};
 use crate::vectorized;
+
+/// With fewer periods an asset than this, the optimum often has little or no risk.
+const FEW_PERIODS: usize = 8;
+
+/// The default budget of `auto` for the semideviation.
+const PASSES: f64 = 5000.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Risk {
@@ -40,27 +47,33 @@ pub struct Portfolio<'a> {
 pub fn minimize(portfolio: Portfolio, x: &[f64], run: &mut Run) -> Result<Outcome> {
     let Portfolio { risk, regularizer, .. } = portfolio;
     regularizer.check(x.len())?;
-    let dense = run.method == "auto" && regularizer.is_convex() && x.len() <= DENSE_LIMIT;
+    let x = &mut x.to_vec();
+    regularizer.prox(0.0, x);
+    let auto = run.method == "auto" && regularizer.is_convex();
     let workers = run.workers.clone();
-    if dense && risk == Risk::Variance {
-        let moments = variance::Moments::new(portfolio, &workers)?;
-        return run.drive(&mut Direct::new(moments, regularizer, x, 1.0, &workers), f64::INFINITY);
+    if auto
+        && risk == Risk::Variance
+        && (x.len() <= DENSE_LIMIT || moments::has_few_rows(&portfolio.returns))
+    {
+        return run.drive(&mut variance::Direct::new(portfolio, x, &workers)?, f64::INFINITY);
     }
     let shortfalls = Shortfalls::new(portfolio, &workers)?;
-    if dense {
-        let mut method = semideviation::Newton::new(&shortfalls, x, run.generator())?;
-        return drive_to_latest(run, &mut method, 1000.0);
+    if auto && risk == Risk::Semideviation {
+        if portfolio.returns.count() < FEW_PERIODS * x.len() || x.len() > DENSE_LIMIT {
+            return run.drive(&mut multipliers::Multipliers::new(&shortfalls, x, x, 1.0)?, PASSES);
+        }
+        return run
+            .drive(&mut semideviation::Newton::new(&shortfalls, x, run.generator())?, PASSES);
     }
     let tradeoff = Tradeoff(portfolio);
     let mut task = Task::new(vec![&shortfalls, &tradeoff], Outer::Identity, regularizer, &workers)?;
     task.other_passes = 1.0;
     if regularizer.is_convex() {
         task.certificate = Some(Box::new(|at, _| {
-            let (x, means, spreads) = (at.point(), &shortfalls.means, &shortfalls.spreads);
-            let noise = portfolio.noise(means, spreads, x);
+            let (x, noise) = (at.point(), shortfalls.noise(at.point()));
             // The tangent of a semideviation passes through zero, wherever its root was floored.
             let value = if risk == Risk::Variance { at.output()[0] } else { dot(at.jacobian(), x) };
-            Ok((tangent_bound(regularizer, x, value, at.jacobian(), &noise), 0.0))
+            Ok((portfolio.bound(x, value, at.jacobian(), &noise), 0.0))
         }));
     }
     solve::solve(task, x, run)
@@ -78,9 +91,22 @@ impl Portfolio<'_> {
             Risk::Variance => 2.0 * sum_pairs(spreads, x, |spread, x| spread * x.abs()),
             Risk::Semideviation => 1.0,
         };
-        let error = mean_error(self.returns.count()) * (1.0 + self.aversion * leverage);
-        // Uncapped, it would let a runaway portfolio pass for an optimum.
-        sizes.iter().map(|size| error.min(1e-8) * size).collect()
+        // Both the means and the sums over the shortfalls are rounded.
+        let error = 2.0 * error_of_sum(self.returns.count()) * (1.0 + self.aversion * leverage);
+        // Where it drowns the return it is capped, or a runaway portfolio would pass for an optimum.
+        let clear =
+            error * sum_pairs(&sizes, x, |size, x| size * x.abs()) <= 0.01 * dot(means, x).abs();
+        sizes.iter().map(|size| if clear { error } else { error.min(1e-8) } * size).collect()
+    }
+
+    /// The bound of the plane with this `value` at `x`, and these `slopes` and their `noise`.
+    fn bound(&self, x: &[f64], value: f64, slopes: &[f64], noise: &[f64]) -> Measure {
+        let lower = tangent_bound(self.regularizer, x, value, slopes, noise);
+        // The second term lets an empty portfolio, whose objective is zero, be approached.
+        let rounding = sum_pairs(noise, x, |noise, x| noise * x.abs())
+            + 1e-3 * sum(noise) / x.len() as f64
+            + 8.0 * f64::EPSILON * (value.abs() + self.regularizer.value(x));
+        Measure::Bound { lower, rounding }
     }
 }
 
@@ -111,6 +137,10 @@ impl<'a> Shortfalls<'a> {
         Ok(Self { portfolio, means, spreads, workers })
     }
 
+    fn noise(&self, x: &[f64]) -> Vec<f64> {
+        self.portfolio.noise(&self.means, &self.spreads, x)
+    }
+
     /// Passes the shortfalls of `rows`, or of all, to `kernel`, and returns the sum of its results.
     /// `total` receives the sum of `mean - r_i` times the coefficients that it leaves.
     fn sweep(
@@ -130,6 +160,28 @@ impl<'a> Shortfalls<'a> {
             *total = sums[x.len()] * self.means[j] - sums[j];
         }
         Ok(result)
+    }
+
+    /// Whether the semideviation's objective, which is `fun` at `x`, falls without bound along the
+    /// part of `x` that may grow at will. It is linear on that ray.
+    fn is_arbitrage(&self, x: &[f64], fun: f64) -> Result<bool> {
+        let Portfolio { aversion, regularizer, .. } = self.portfolio;
+        let ray: Vec<f64> = match regularizer {
+            Regularizer::ElasticNet { l2: 0.0, .. } => x.to_vec(),
+            Regularizer::Box { lower, upper } => {
+                let wall = |j: usize| bound(if x[j] > 0.0 { upper } else { lower }, j);
+                (0..x.len()).map(|j| if wall(j).is_infinite() { x[j] } else { 0.0 }).collect()
+            }
+            _ => return Ok(false),
+        };
+        let fun = if ray == x {
+            fun
+        } else if norm(&ray) > 1e6 * distance(&ray, x) {
+            aversion * self.mean_square(&ray, None, &mut [])?.sqrt() - dot(&self.means, &ray)
+        } else {
+            0.0
+        };
+        Ok(fun < -1e3 * sum_pairs(&self.noise(&ray), &ray, |noise, x| noise * x.abs()))
     }
 
     /// The mean square of the shortfalls of `rows`, or of all; `slope` receives its gradient.

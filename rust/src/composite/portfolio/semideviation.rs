@@ -7,24 +7,23 @@
 
 use rand::RngExt;
 
+use super::moments::centred_sums;
 use super::multipliers::Multipliers;
-use super::variance::centred_sums;
 use super::{Portfolio, Shortfalls};
-use crate::composite::bound::tangent_bound;
 use crate::composite::dense::{add_outer, add_transposed, multiply, update_bfgs};
 use crate::composite::gauge::{Progress, unbounded};
 use crate::composite::penalty::{advance, change};
 use crate::composite::quadratic::Quadratic;
 use crate::descent::line_search::{LineSearch, Probe};
 use crate::error::{Result, filled};
-use crate::linalg::vector::{axpy, dot, max_abs, norm, scale, sum_pairs};
+use crate::linalg::vector::{axpy, dot, max_abs, scale, sum_pairs};
 use crate::run::{Generator, Limits, Measure, Method, Report};
 
 /// The start is solved on one row in this many.
 const THINNING: usize = 24;
 
 /// The passes after which the steps count as slow.
-const PATIENCE: f64 = 60.0;
+const PATIENCE: f64 = 30.0;
 
 #[derive(Clone)]
 struct Point {
@@ -51,17 +50,14 @@ pub struct Newton<'a> {
     promises: [f64; 2],
     progress: Progress,
     stuck: bool,
-    /// The norm of the start, or one if that is zero.
-    scale: f64,
+    start: Vec<f64>,
     successor: Option<Multipliers<'a>>,
     passes: f64,
 }
 
 impl<'a> Newton<'a> {
     pub fn new(shortfalls: &'a Shortfalls<'a>, x: &[f64], generator: Generator) -> Result<Self> {
-        let mut x = x.to_vec();
-        shortfalls.portfolio.regularizer.prox(0.0, &mut x);
-        let count = shortfalls.portfolio.returns.count();
+        let (x, count) = (x.to_vec(), shortfalls.portfolio.returns.count());
         Ok(Self {
             shortfalls,
             generator,
@@ -75,7 +71,7 @@ impl<'a> Newton<'a> {
             promises: [f64::INFINITY; 2],
             progress: Progress::new(25),
             stuck: false,
-            scale: Some(norm(&x)).filter(|&size| size > 0.0).unwrap_or(1.0),
+            start: x.clone(),
             successor: None,
             passes: 1.0,
             at: Point { pull: x.clone(), x, square: f64::NAN },
@@ -198,9 +194,7 @@ impl<'a> Newton<'a> {
 
     fn solve(&self, hessian: &[f64], gradient: &[f64], step: &mut [f64]) -> Result<()> {
         let (regularizer, x) = (self.portfolio().regularizer, &self.at.x);
-        Quadratic { hessian, gradient, regularizer, x }
-            .minimize(step, self.shortfalls.workers)
-            .map(drop)
+        Quadratic { hessian, gradient, regularizer, x }.minimize(step, self.shortfalls.workers)
     }
 
     fn hessian(&self) -> Vec<f64> {
@@ -232,8 +226,7 @@ impl<'a> Newton<'a> {
     }
 
     fn rounding(&self) -> f64 {
-        let Shortfalls { portfolio, means, spreads, .. } = self.shortfalls;
-        let noise = portfolio.noise(means, spreads, &self.at.x);
+        let noise = self.shortfalls.noise(&self.at.x);
         sum_pairs(&noise, &self.at.x, |noise, x| noise * x.abs())
     }
 
@@ -296,9 +289,8 @@ impl<'a> Newton<'a> {
 
     /// The bound of a linear function with this slope, and the gap that it leaves.
     fn bound(&self, fun: f64, slope: &[f64]) -> (Measure, f64) {
-        let (Shortfalls { portfolio, means, spreads, .. }, x) = (self.shortfalls, &self.at.x);
-        let noise = portfolio.noise(means, spreads, x);
-        let measure = tangent_bound(portfolio.regularizer, x, dot(slope, x), slope, &noise);
+        let (x, noise) = (&self.at.x, self.shortfalls.noise(&self.at.x));
+        let measure = self.portfolio().bound(x, dot(slope, x), slope, &noise);
         (measure, if let Measure::Bound { lower, .. } = measure { fun - lower } else { 0.0 })
     }
 }
@@ -310,14 +302,13 @@ impl Method for Newton<'_> {
     }
 
     fn step(&mut self, limits: Limits) -> Result<Report> {
-        // A point that is running away is left to do so.
-        let slow = self.passes > PATIENCE && norm(&self.at.x) < 1e9 * self.scale;
-        if self.successor.is_none() && (self.stuck || slow) {
+        let riskless = self.at.square.sqrt() < 10.0 * self.smoothing;
+        if self.successor.is_none() && (self.stuck || riskless || self.passes > PATIENCE) {
             self.successor =
-                Some(Multipliers::new(self.shortfalls, &self.at.x, self.scale, self.passes)?);
+                Some(Multipliers::new(self.shortfalls, &self.at.x, &self.start, self.passes)?);
         }
         if let Some(successor) = &mut self.successor {
-            return successor.step();
+            return successor.step(limits);
         }
         let moved = match self.planned.take() {
             Some(planned) => self.descend(planned, None)?,
@@ -351,11 +342,11 @@ impl Method for Newton<'_> {
         self.planned = Some(planned);
         let error = if gap.is_finite() { gap.abs() } else { self.promises[1].abs() };
         self.stuck = self.progress.is_stuck(fun, self.rounding(), error) || !moved;
-        let halt = (max_abs(&self.at.x) > 1e40).then(unbounded);
+        let halt = self.shortfalls.is_arbitrage(&self.at.x, fun)?.then(unbounded);
         Ok(Report { halt, ..Report::new(fun, measure, self.passes) })
     }
 
     fn point(&self) -> &[f64] {
-        self.successor.as_ref().map_or(&self.at.x, |successor| &successor.x)
+        self.successor.as_ref().map_or(&self.at.x, Method::point)
     }
 }

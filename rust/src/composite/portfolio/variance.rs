@@ -1,64 +1,34 @@
 //! Mean-variance from the covariance matrix, which one pass forms.
 
 use super::Portfolio;
-use crate::composite::bound::tangent_bound;
-use crate::composite::dense::{add_gram, add_outer, add_transposed, mirror, multiply, zeros};
-use crate::composite::direct::Form;
+use super::moments::{centred_columns, centred_sums};
+use crate::composite::dense::add_outer;
+use crate::composite::gauge::{stalled, unbounded};
+use crate::composite::penalty::advance;
+use crate::composite::quadratic::{ActiveSet, Bowl, DENSE_LIMIT, Formed, LowRank};
 use crate::error::Result;
-use crate::linalg::vector::{axpy, dot, inline, scale};
-use crate::model::regularizer::Regularizer;
-use crate::model::rows::Rows;
-use crate::model::sweep::Design;
-use crate::run::{Measure, Workers, share};
-use crate::vectorized;
+use crate::linalg::vector::{axpy, dot, norm, scale, sum};
+use crate::model::objective::check_finite;
+use crate::run::{Limits, Measure, Method, Report, Workers};
 
-const BLOCK: usize = 256;
+/// Each solve gains many digits, so a few reach the rounding floor.
+const SOLVES: usize = 8;
 
-/// The sums of `r - centre` and of its outer square, over the `count` rows `row(0)`, `row(1)`, ...
-pub fn centred_sums(
-    rows: Rows,
-    centre: &[f64],
-    (count, row): (usize, impl Fn(usize) -> usize + Sync),
-    workers: &Workers,
-) -> Result<(Vec<f64>, Vec<f64>)> {
-    let (d, design) = (rows.width(), Design { rows, classes: 1, intercept: false });
-    let parts = workers.parts(count * d * d / 16).min(count.div_ceil(d).max(1));
-    let halves = workers.map(0..parts, |part| {
-        let (mut sums, mut squares, mut copy) = (vec![0.0; d], zeros(d, d)?, zeros(BLOCK, d)?);
-        let (own, mut ids) = (share(count, part, parts), Vec::with_capacity(BLOCK));
-        for start in own.clone().step_by(BLOCK) {
-            workers.check()?;
-            ids.clear();
-            ids.extend((start..own.end.min(start + BLOCK)).map(&row));
-            let block = &mut copy[..ids.len() * d];
-            design.gather(&ids, |_| 1.0, block);
-            vectorized!(
-                block.chunks_exact_mut(d).for_each(|line| inline::axpy(-1.0, centre, line))
-            );
-            add_transposed(block, &[1.0; BLOCK], &mut sums);
-            add_gram(1.0, block, d, &mut squares);
-        }
-        Ok((sums, squares))
-    })?;
-    let (mut sums, mut squares) = (vec![0.0; d], zeros(d, d)?);
-    for half in &halves {
-        axpy(1.0, &half.0, &mut sums);
-        axpy(1.0, &half.1, &mut squares);
-    }
-    mirror(&mut squares, d);
-    Ok((sums, squares))
-}
-
-pub struct Moments<'a> {
+pub struct Direct<'a> {
     portfolio: Portfolio<'a>,
     means: Vec<f64>,
     spreads: Vec<f64>,
-    /// Twice the aversion times the covariance.
+    /// Twice the aversion times the covariance or, if that is too large, its root.
     hessian: Vec<f64>,
+    workers: Workers,
+    x: Vec<f64>,
+    gradient: Vec<f64>,
+    /// The objective at the start and after each solve.
+    values: Vec<f64>,
 }
 
-impl<'a> Moments<'a> {
-    pub fn new(portfolio: Portfolio<'a>, workers: &Workers) -> Result<Self> {
+impl<'a> Direct<'a> {
+    pub fn new(portfolio: Portfolio<'a>, x: &[f64], workers: &Workers) -> Result<Self> {
         let (rows, d) = (portfolio.returns, portfolio.returns.width());
         // Measuring from a rough mean avoids cancellation, and leaves a constant column exactly zero.
         let (count, mut means, mut offset) = (rows.count(), vec![0.0; d], vec![0.0; d]);
@@ -69,34 +39,86 @@ impl<'a> Moments<'a> {
         }
         axpy(1.0 / 32.0, &offset, &mut means);
 
-        let (mut offset, mut hessian) = centred_sums(rows, &means, (count, |i| i), workers)?;
-        scale(1.0 / count as f64, &mut offset);
-        scale(1.0 / count as f64, &mut hessian);
-        axpy(1.0, &offset, &mut means);
-        add_outer(-1.0, &offset, &mut hessian);
-        let spreads = hessian.iter().step_by(d + 1).map(|square| square.abs().sqrt()).collect();
-        scale(2.0 * portfolio.aversion, &mut hessian);
-        Ok(Self { portfolio, means, spreads, hessian })
+        let (hessian, spreads) = if d <= DENSE_LIMIT {
+            let (mut offset, mut hessian) = centred_sums(rows, &means, (count, |i| i), workers)?;
+            scale(1.0 / count as f64, &mut offset);
+            scale(1.0 / count as f64, &mut hessian);
+            axpy(1.0, &offset, &mut means);
+            add_outer(-1.0, &offset, &mut hessian);
+            let spreads = hessian.iter().step_by(d + 1).map(|square| square.abs().sqrt()).collect();
+            scale(2.0 * portfolio.aversion, &mut hessian);
+            (hessian, spreads)
+        } else {
+            let mut root = centred_columns(&rows, &means, &Vec::from_iter(0..count), workers)?;
+            let spreads = root.chunks_exact_mut(count).zip(&mut means).map(|(column, mean)| {
+                let offset = sum(column) / count as f64;
+                column.iter_mut().for_each(|entry| *entry -= offset);
+                *mean += offset;
+                norm(column) / (count as f64).sqrt()
+            });
+            let spreads = spreads.collect();
+            scale((2.0 * portfolio.aversion / count as f64).sqrt(), &mut root);
+            (root, spreads)
+        };
+        let (x, gradient, workers) = (x.to_vec(), x.to_vec(), workers.clone());
+        Ok(Self { portfolio, means, spreads, hessian, workers, x, gradient, values: Vec::new() })
+    }
+
+    /// Whether the last solves each gained about as much as the one before, as they do only along
+    /// a ray without risk, or all of them end absurdly low.
+    fn is_running_away(&self) -> bool {
+        let [start, .., first, second, third, fourth] = self.values[..] else { return false };
+        let gain = third - fourth;
+        let alike = |other: f64| (0.5 * gain..2.0 * gain).contains(&other);
+        (gain > 1e-13 * fourth.abs() && alike(second - third) && alike(first - second))
+            || (self.values.len() > SOLVES && fourth < -1e20 * start.abs())
     }
 }
 
-impl Form for Moments<'_> {
-    const MAY_FALL: bool = true;
+fn bowl<'a>(hessian: &'a [f64], gradient: &'a [f64]) -> Box<dyn Bowl + 'a> {
+    match gradient.len() <= DENSE_LIMIT {
+        true => Box::new(Formed { hessian, gradient }),
+        false => Box::new(LowRank::new(hessian, gradient)),
+    }
+}
 
-    fn hessian(&mut self, _: &Workers) -> Result<&[f64]> {
-        Ok(&self.hessian)
+impl Method for Direct<'_> {
+    fn name(&self) -> String {
+        "direct".to_owned()
     }
 
-    fn measure(
-        &self,
-        regularizer: &Regularizer,
-        x: &[f64],
-        gradient: &mut [f64],
-    ) -> (f64, Measure) {
-        multiply(&self.hessian, x, gradient);
-        let value = 0.5 * dot(gradient, x) - dot(&self.means, x);
-        axpy(-1.0, &self.means, gradient);
-        let noise = self.portfolio.noise(&self.means, &self.spreads, x);
-        (value, tangent_bound(regularizer, x, value, gradient, &noise))
+    fn step(&mut self, _: Limits) -> Result<Report> {
+        let Self { portfolio, means, spreads, hessian, workers, x, gradient, values } = self;
+        let regularizer = portfolio.regularizer;
+        let (from, level) = (x.clone(), vec![0.0; x.len()]);
+        if !values.is_empty() {
+            let mut step = level.clone();
+            ActiveSet { bowl: &*bowl(hessian, gradient), regularizer, x: &from }
+                .minimize(&mut step, workers)?;
+            // What a step leaves of a weight that it all but cancels is the solve's own error.
+            step.iter_mut()
+                .zip(&from)
+                .filter(|(s, x)| (**s + *x).abs() < 1e-13 * x.abs())
+                .for_each(|(s, x)| *s = -x);
+            advance(regularizer, &from, 1.0, &step, x);
+        }
+        *gradient = bowl(hessian, &level).slopes(x);
+        let value = 0.5 * dot(gradient, x) - dot(means, x);
+        check_finite("the objective", &[value])?;
+        axpy(-1.0, means, gradient);
+        let (fun, noise) = (value + regularizer.value(x), portfolio.noise(means, spreads, x));
+        let measure = portfolio.bound(x, value, gradient, &noise);
+        values.push(fun);
+        let unproven = matches!(measure, Measure::Bound { lower: f64::NEG_INFINITY, .. });
+        let halt = if unproven && self.is_running_away() {
+            Some(unbounded())
+        } else {
+            (self.values.len() > SOLVES).then(stalled)
+        };
+        Ok(Report { halt, ..Report::new(fun, measure, 1.0) })
+    }
+
+    fn point(&self) -> &[f64] {
+        &self.x
     }
 }
