@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import Floats, as_array, as_floats, check_shape
+from ._core import LARGEST
 from ._matrix import Matrix, as_matrix
 
 REGRESSION = ("squared", "huber")
 LOSSES = (*REGRESSION, "logistic", "squared_hinge", "multinomial")
-LARGEST = 1e50
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,11 +2,11 @@
 
 import copy
 import functools
-import itertools
+import math
 import numbers
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,29 +19,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .. import _checks, _result
 from .._arrays import Floats, as_floats
 from .._matrix import Matrix, as_matrix
-from .._minimize import _solve
-from .._result import Iterate, Result
+from .._result import Iterate
 from .._risk import Risk, as_weights
-from .._shards import ShardedRisk, Table, gather_column, is_sharded, map_rows
-from ..problems import ERM
+from .._shards import Table, gather_column, is_sharded, map_rows
 from ..regularizers import Box
+from ._solving import Fit, Penalties, Solver, Task, as_start
 
 FORMAT_VERSION = 1
 
 
 class ConvergenceWarning(exceptions.ConvergenceWarning, _result.ConvergenceWarning):  # type: ignore[misc]
     """Caught by a filter for either library's warning."""
-
-
-@dataclass(frozen=True)
-class Task:
-    """One problem of a fit: a target, or a class against the rest."""
-
-    risk: Risk | ShardedRisk
-    total: float
-    """The sum of the rows' weights."""
-    flat: bool = True
-    """Whether ``y`` had one dimension."""
 
 
 def normalized(weights: Floats | None, count: int) -> tuple[Floats, float]:
@@ -87,7 +75,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         """``l2`` and ``l1`` of each task's mean loss."""
         raise NotImplementedError
 
-    def _store(self, tasks: list[Task], results: list[Result]) -> None:
+    def _store(self, tasks: list[Task], fits: list[Fit]) -> None:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -102,7 +90,8 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         """
         before = self.__dict__.copy()
         try:
-            self._fit_tasks(self._prepare(X, y, sample_weight))
+            tasks = self._prepare(X, y, sample_weight)
+            next(self._fit_tasks(self._solver(tasks), tasks, [self._finite_penalties(tasks)]))
         except BaseException:
             self.__dict__.clear()
             self.__dict__.update(before)
@@ -118,10 +107,8 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             return self._prepare_shards(X, y, sample_weight)
         # The core looks for NaN and infinity itself, and scikit-learn's other checks cost a
         # small fit's time, so data that plainly need no conversion skip them.
-        ready = bool(type(X) is np.ndarray or sp.issparse(X))
-        skip = ready and X.ndim == 2 and 0 not in X.shape and X.dtype.kind == "f"
         X = validate_data(
-            self, X, skip_check_array=skip, accept_sparse=True, ensure_all_finite=False
+            self, X, skip_check_array=_is_plain(X), accept_sparse=True, ensure_all_finite=False
         )
         return self._tasks(as_matrix("X", X), y, sample_weight)
 
@@ -135,35 +122,43 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         self.n_features_in_ = table.shape[1]
         return [replace(task, total=scale * task.total) for task in self._tasks(table, y, None)]
 
-    def _fit_tasks(self, tasks: list[Task]) -> None:
+    def _solver(self, tasks: list[Task]) -> Solver:
         positive = _checks.flag("positive", self.positive)
-        box = _non_negative(tasks[0].risk.outline) if positive else None
-        limit = None if self.max_iter is None else _checks.integer("max_iter", self.max_iter, 0)
-        verbose, seed, threads = bool(getattr(self, "verbose", 0)), self._seed(), self._threads()
-        results = []
-        for task, (l2, l1), start in zip(
-            tasks, self._penalties(tasks), self._starts(tasks), strict=True
-        ):
-            if not np.isfinite(l2 + l1):
+        return Solver(
+            _checks.non_negative("tol", self.tol),
+            None if self.max_iter is None else _checks.integer("max_iter", self.max_iter, 0),
+            self._seed(),
+            self._threads(),
+            bool(getattr(self, "verbose", 0)),
+            _non_negative(tasks[0].risk.outline) if positive else None,
+        )
+
+    def _finite_penalties(self, tasks: list[Task]) -> Penalties:
+        penalties = list(self._penalties(tasks))
+        for l2, l1 in penalties:
+            if not math.isfinite(l2 + l1):
                 raise ValueError(f"{self._strength} must leave the penalty finite; got {l2 + l1}")
-            steps = itertools.count()
-            spent = None if limit is None else lambda _, steps=steps: next(steps) >= limit
-            problem = ERM._of(task.risk, l2, l1, box)
-            results.append(
-                _solve(problem, start, "auto", self.tol, None, seed, threads, spent, verbose, None)
-            )
-        self._store(tasks, results)
-        self.n_rounds_ = sum(result.rounds for result in results)
-        if not self.n_rounds_:
-            del self.n_rounds_
-        self.gap_ = max(map(_relative_gap, results))
-        failed = next((result for result in results if not result.success), None)
-        if failed is not None:
-            why = (
-                f"max_iter = {limit} was reached." if failed.status == "stopped" else failed.message
-            )
-            message = f"{type(self).__name__} did not converge: {why}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return penalties
+
+    def _fit_tasks(
+        self, solver: Solver, tasks: list[Task], grid: list[Penalties]
+    ) -> Iterator[None]:
+        """Fits at each entry of ``grid`` in turn, and yields once its attributes are set."""
+        for penalties, early in zip(grid, solver.together(tasks, grid), strict=True):
+            starts = self._starts(tasks)
+            fits = [
+                solver.finish(task, *penalties[k], early[k] if early else None, starts[k])
+                for k, task in enumerate(tasks)
+            ]
+            self._store(tasks, fits)
+            self.n_rounds_ = sum(fit.rounds for fit in fits)
+            if not self.n_rounds_:
+                del self.n_rounds_
+            self.gap_ = max(fit.relative_gap for fit in fits)
+            if why := next((fit.failure for fit in fits if fit.failure), None):
+                message = f"{type(self).__name__} did not converge: {why}"
+                warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            yield
 
     def _starts(self, tasks: list[Task]) -> list[Iterate | None]:
         """The last fit's solution of each task, if it is wanted and has their shape."""
@@ -181,7 +176,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             if risk.loss == "multinomial"
             else zip(coef, intercept, strict=True)
         )
-        return [Iterate(x, b, np.nan, None, None, 0, 0) for x, b in pairs]
+        return [as_start(x, b) for x, b in pairs]
 
     def _seed(self) -> int:
         if self.random_state is None or isinstance(self.random_state, numbers.Integral):
@@ -201,8 +196,16 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
 
     def _margins(self, X: Any) -> Any:
         check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse=("csr", "csc", "coo"), reset=False)
-        return safe_sparse_dot(X, self.coef_.T, dense_output=True) + self.intercept_
+        check = functools.partial(
+            validate_data, self, accept_sparse=("csr", "csc", "coo"), reset=False
+        )
+        # NaN and infinity reach the margins, unless BLAS passes over a coefficient that is zero.
+        if _is_plain(X) and not sp.issparse(self.coef_) and (sp.issparse(X) or self.coef_.all()):
+            with np.errstate(invalid="ignore"):
+                margins = check(X, skip_check_array=True) @ self.coef_.T + self.intercept_
+            if np.isfinite(margins).all():
+                return margins
+        return safe_sparse_dot(check(X), self.coef_.T, dense_output=True) + self.intercept_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -223,6 +226,12 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         )
 
 
+def _is_plain(X: Any) -> bool:
+    """Whether ``X`` is a matrix of floats that needs no conversion."""
+    ready = bool(type(X) is np.ndarray or (sp.issparse(X) and hasattr(X, "indptr")))
+    return ready and X.ndim == 2 and 0 not in X.shape and X.dtype.kind == "f"
+
+
 def _non_negative(risk: Risk) -> Box:
     """The constraint of ``positive``, which spares the coefficient of a constant column."""
     if risk.matrix.constant is None:
@@ -232,19 +241,6 @@ def _non_negative(risk: Risk) -> Box:
 
 def dense(coef: Any) -> Any:
     return coef.toarray() if hasattr(coef, "toarray") else coef
-
-
-def _relative_gap(result: Result) -> float:
-    """Zero for an exact fit, whose objective is itself no more than rounding."""
-    gap = result.gap or 0.0
-    if result.fun <= 2 * gap and result.success and "rounding floor" in result.message:
-        return 0.0
-    return gap / max(result.fun, gap) if gap else 0.0
-
-
-def iterations(result: Result) -> int:
-    """Outer iterations; a start that is optimal already counts as one."""
-    return max(len(result.history) - 1, 1)
 
 
 def fraction(name: str, value: object) -> float:

@@ -17,20 +17,18 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from .. import _checks
 from .._arrays import Floats, check_shape
 from .._matrix import Matrix
-from .._result import Result
 from .._risk import Risk, as_bounded, as_weights, encode_labels, require_two_weighted_classes
 from .._shards import Table
 from ._base import (
     LinearModel,
-    Task,
     blockwise,
     dense,
     fraction,
     gathered,
-    iterations,
     normalized,
     row_weights,
 )
+from ._solving import Fit, Task
 
 _SOLVERS = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 
@@ -233,11 +231,11 @@ class LogisticRegression(_Classifier):
         )
         return self._split_penalty(tasks, {"l2": 0.0, "l1": 1.0}.get(penalty, ratio))
 
-    def _store(self, tasks: list[Task], results: list[Result]) -> None:
-        (result,) = results
-        self.coef_ = np.ascontiguousarray(np.atleast_2d(result.x.T))
-        self.intercept_ = np.atleast_1d(result.intercept)
-        self.n_iter_ = np.array([iterations(result)], np.int32)
+    def _store(self, tasks: list[Task], fits: list[Fit]) -> None:
+        (fit,) = fits
+        self.coef_ = np.ascontiguousarray(np.atleast_2d(fit.x.T))
+        self.intercept_ = np.atleast_1d(fit.intercept)
+        self.n_iter_ = np.array([fit.iterations], np.int32)
 
     @blockwise
     def predict_log_proba(self, X: Any) -> Any:
@@ -343,8 +341,8 @@ class LinearSVC(_Classifier):
             tasks, _checks.choice("penalty", self.penalty, ("l2", "l1")) == "l1"
         )
 
-    def _store(self, tasks: list[Task], results: list[Result]) -> None:
-        coef, matrix = np.stack([result.x for result in results]), tasks[0].risk.outline.matrix
+    def _store(self, tasks: list[Task], fits: list[Fit]) -> None:
+        coef, matrix = np.stack([fit.x for fit in fits]), tasks[0].risk.outline.matrix
         self.coef_ = np.ascontiguousarray(coef[:, : matrix.shape[1]])
         self.intercept_ = 0.0 if matrix.constant is None else matrix.constant * coef[:, -1]
-        self.n_iter_ = max(map(iterations, results))
+        self.n_iter_ = max(fit.iterations for fit in fits)

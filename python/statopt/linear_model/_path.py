@@ -10,7 +10,8 @@ from .. import _checks, _core
 from .._arrays import Floats, as_real, check_shape
 from .._shards import Link, ShardedRisk
 from ..problems import ERM
-from ._base import LinearModel, Task
+from ._base import LinearModel
+from ._solving import Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +83,14 @@ def regularization_path(
     check_shape("values", values.shape, (None,))
     if not values.size:
         raise ValueError("values must not be empty; got none")
-    fits = {}
-    for at in np.argsort(-power * values, kind="stable"):
-        model.set_params(**{parameter: float(values[at])})._fit_tasks(tasks)
-        fits[at] = model.coef_, model.intercept_, model.gap_
+    order, grid = np.argsort(-power * values, kind="stable").tolist(), []
+    for at in order:
+        setattr(model, parameter, float(values[at]))
+        grid.append(model._finite_penalties(tasks))
+    fits = {
+        at: (model.coef_, model.intercept_, model.gap_)
+        for at, _ in zip(order, model._fit_tasks(model._solver(tasks), tasks, grid), strict=True)
+    }
     stacked = (np.array(column) for column in zip(*(fits[at] for at in sorted(fits)), strict=True))
     return RegularizationPath(parameter, values, *stacked)
 

@@ -11,19 +11,17 @@ from sklearn.metrics import r2_score
 from .. import _checks
 from .._arrays import as_array, as_floats, check_shape
 from .._matrix import Matrix
-from .._result import Result
 from .._risk import Risk, as_bounded
 from .._shards import Table
 from ._base import (
     LinearModel,
-    Task,
     blockwise,
     fraction,
     gathered,
-    iterations,
     normalized,
     row_weights,
 )
+from ._solving import Fit, Task
 
 _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
@@ -42,18 +40,16 @@ class _Regressor(MultiOutputMixin, RegressorMixin, LinearModel):  # type: ignore
         if not targets.size:
             raise ValueError(f"y must hold a target; got shape {targets.shape}")
         shares, total = normalized(row_weights(sample_weight, count), count)
-        return [
-            Task(
-                Risk(data, "squared", 1.0, target, shares, None, bool(self.fit_intercept)),
-                total,
-                flat,
-            )
-            for target in np.ascontiguousarray(targets.reshape(count, -1).T)
-        ]
+        rows, intercept = (
+            np.ascontiguousarray(targets.reshape(count, -1).T),
+            bool(self.fit_intercept),
+        )
+        each = (Risk(data, "squared", 1.0, row, shares, None, intercept) for row in rows)
+        return [Task(risk, total, flat, rows) for risk in each]
 
-    def _store(self, tasks: list[Task], results: list[Result]) -> None:
-        self.coef_ = results[0].x if len(results) == 1 else np.stack([r.x for r in results])
-        intercepts = np.array([result.intercept for result in results])
+    def _store(self, tasks: list[Task], fits: list[Fit]) -> None:
+        self.coef_ = fits[0].x if len(fits) == 1 else np.stack([r.x for r in fits])
+        intercepts = np.array([fit.intercept for fit in fits])
         flat = tasks[0].flat or not self.fit_intercept
         self.intercept_ = intercepts[0] if flat else intercepts
 
@@ -129,10 +125,10 @@ class Ridge(_Regressor):
         alphas *= len(tasks) // len(alphas)
         return [(_checks.non_negative("alpha", alpha) / tasks[0].total, 0.0) for alpha in alphas]
 
-    def _store(self, tasks: list[Task], results: list[Result]) -> None:
-        super()._store(tasks, results)
-        self.n_iter_ = np.array([iterations(result) for result in results], np.int32)
-        self.solver_ = results[0].method
+    def _store(self, tasks: list[Task], fits: list[Fit]) -> None:
+        super()._store(tasks, fits)
+        self.n_iter_ = np.array([fit.iterations for fit in fits], np.int32)
+        self.solver_ = fits[0].method
 
 
 class ElasticNet(_Regressor):
@@ -200,11 +196,11 @@ class ElasticNet(_Regressor):
         )
         return [(alpha * (1 - ratio), alpha * ratio)] * len(tasks)
 
-    def _store(self, tasks: list[Task], results: list[Result]) -> None:
-        super()._store(tasks, results)
-        gaps, counts = [result.gap for result in results], [iterations(r) for r in results]
-        self.dual_gap_: Any = gaps[0] if len(results) == 1 else np.array(gaps)
-        self.n_iter_: Any = counts[0] if len(results) == 1 else counts
+    def _store(self, tasks: list[Task], fits: list[Fit]) -> None:
+        super()._store(tasks, fits)
+        gaps, counts = [fit.gap for fit in fits], [r.iterations for r in fits]
+        self.dual_gap_: Any = gaps[0] if len(fits) == 1 else np.array(gaps)
+        self.n_iter_: Any = counts[0] if len(fits) == 1 else counts
 
     @property
     def sparse_coef_(self) -> Any:

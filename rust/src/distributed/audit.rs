@@ -119,13 +119,13 @@ impl Cluster<'_> {
             };
             self.state.at.value - minorant - scale * rise
         };
-        let strict = least_gap(problem, x, &at.gradient, loss_gap);
+        let strict = least_gap(&problem.penalty, problem.coefficients(x), &at.gradient, loss_gap);
         if errors.is_empty() {
             return strict;
         }
         let mut gradient = at.gradient.clone();
         certificate::forgive(&problem.penalty, problem.coefficients(x), errors, &mut gradient);
-        strict.min(least_gap(problem, x, &gradient, loss_gap))
+        strict.min(least_gap(&problem.penalty, problem.coefficients(x), &gradient, loss_gap))
     }
 
     /// The size of the least subgradient or, for a set that ties the unknowns together, its gap.

@@ -45,6 +45,9 @@ impl<'a> Auto<'a> {
             if natural <= weakest && !has_stiff_columns(&mut state, natural)? {
                 let mut sdca = Sdca::with_defaults(state, run.generator());
                 (sdca.norms, sdca.impatient) = (norms, true);
+                if 3 * count < rows.width() {
+                    sdca.try_plain();
+                }
                 return Ok(Self {
                     stage: Stage::Ascent(Box::new(sdca), Some(plan)),
                     switched: false,

@@ -115,7 +115,7 @@ impl State<'_> {
 
     /// `None` stands for the slopes.
     fn best_scaling(&self, duals: Option<&[f64]>, gradient: &[f64]) -> f64 {
-        least_gap(self.problem, &self.x, gradient, |scale| {
+        least_gap(&self.problem.penalty, self.coefficients(), gradient, |scale| {
             if duals.is_none() && scale == 1.0 {
                 return 0.0;
             }
@@ -155,17 +155,17 @@ pub fn separation(problem: &Problem, x: &[f64], all_right: impl FnOnce() -> bool
     })
 }
 
-/// The lesser gap at `x` of balanced duals as they are, and shrunk until the L1 term can hold
+/// The lesser gap at `w` of balanced duals as they are, and shrunk until the L1 term can hold
 /// their `gradient`. `loss_gap(scale)` bounds the risk less the minorant of `scale` times the duals.
 pub fn least_gap(
-    problem: &Problem,
-    x: &[f64],
+    penalty: &Penalty,
+    w: &[f64],
     gradient: &[f64],
     loss_gap: impl Fn(f64) -> f64,
 ) -> f64 {
-    let (penalty, gradient) = (&problem.penalty, problem.coefficients(gradient));
+    let gradient = &gradient[..w.len()];
     let gap_at = |scale: f64, to_beat: f64| {
-        let gap = penalty.gap(problem.coefficients(x), gradient, scale);
+        let gap = penalty.gap(w, gradient, scale);
         if gap.is_nan() || gap >= to_beat {
             return to_beat;
         }

@@ -4,16 +4,19 @@ mod auto;
 pub mod certificate;
 #[cfg(test)]
 mod fixtures;
+mod narrowed;
 pub mod newton;
 pub mod penalty;
 pub mod problem;
 pub mod quadratic;
 mod schedule;
 pub mod sdca;
+pub mod squares;
 pub mod state;
 mod stochastic;
 mod subset;
 
+use self::narrowed::Narrowed;
 use self::problem::Problem;
 use self::state::State;
 use self::stochastic::{Estimator, Stochastic};
@@ -28,6 +31,13 @@ const NEWTON_PASSES: f64 = 50_000.0;
 
 /// Runs the method that `run` names on a convex problem.
 pub fn minimize(problem: &Problem, x0: Option<&[f64]>, run: &mut Run) -> Result<Outcome> {
+    if run.method == "auto"
+        && let Some((columns, extract)) = narrowed::columns_in_use(problem, &run.workers)?
+    {
+        let narrow = problem.on_columns(&columns, extract.rows());
+        let mut method = Narrowed::new(problem, &narrow, &columns, x0, run)?;
+        return run.drive(&mut method, NEWTON_PASSES);
+    }
     let copy = if matches!(run.method.as_str(), "auto" | "newton") {
         Subset::repacked(problem, &run.workers)?
     } else {

@@ -4,7 +4,7 @@ use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
 use faer::{Mat, Par};
 
-use super::vector::inline;
+use super::vector::{inline, reciprocal};
 use crate::vectorized;
 
 /// The factor of a matrix scaled to a unit diagonal, plus the least shift that let it through.
@@ -69,6 +69,11 @@ impl Cholesky {
     /// What the shift adds to `x' matrix x`.
     pub fn ridge(&self, x: &[f64]) -> f64 {
         self.shift * x.iter().zip(&self.scales).map(|(x, s)| (x / s).powi(2)).sum::<f64>()
+    }
+
+    /// Entry `(i, j)` of `L`, where the matrix is `L L'`. A dropped coordinate has a row of zeros.
+    pub fn entry(&self, i: usize, j: usize) -> f64 {
+        if j <= i { self.lower[(i, j)] * reciprocal(self.scales[i]) } else { 0.0 }
     }
 
     /// Replaces `x` by `L x`, where the matrix is `L L'`. No coordinate may have been dropped.

@@ -45,7 +45,8 @@ impl Extract {
         }
     }
 
-    fn dense(
+    /// `fill(i, line)` writes row `i`.
+    pub fn dense(
         count: usize,
         width: usize,
         workers: &Workers,

@@ -5,6 +5,7 @@ mod dense;
 pub mod extract;
 pub mod gram;
 pub mod inspect;
+pub mod kernel;
 pub mod loss;
 pub mod objective;
 mod product;

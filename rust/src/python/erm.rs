@@ -1,6 +1,6 @@
 //! Bindings of the solvers for linear models.
 
-use numpy::PyReadonlyArray1;
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -10,8 +10,9 @@ use super::run::{PyRun, admit_risk, workers};
 use crate::erm;
 use crate::erm::penalty::Penalty;
 use crate::erm::problem::Problem;
+use crate::erm::squares::{Answer, Job, Squares};
 use crate::erm::state::State;
-use crate::error::Error;
+use crate::error::{Error, require};
 use crate::linalg::vector;
 use crate::model::loss::Loss;
 use crate::model::risk::Risk;
@@ -73,6 +74,33 @@ fn minimize_erm<'py>(
     run.execute(py, |run| erm::minimize(&problem, x0, run))
 }
 
+type PyAnswer<'py> = (Bound<'py, PyArray1<f64>>, [f64; 3]);
+
+/// The coefficients, and the intercept, objective and gap, of each job: a row of `targets`, `l2`
+/// and `l1`. `problem` gives the matrix, the weights and the constraint.
+#[pyfunction]
+fn least_squares<'py>(
+    py: Python<'py>,
+    problem: PyErm<'py>,
+    targets: PyReadonlyArray2<'py, f64>,
+    jobs: Vec<(usize, f64, f64)>,
+    threads: usize,
+) -> PyResult<Option<Vec<PyAnswer<'py>>>> {
+    let Problem { risk, penalty } = problem.problem()?;
+    let (count, length) = targets.as_array().dim();
+    let known = length == risk.count() && jobs.iter().all(|job| job.0 < count);
+    require(known, "targets", "have a row for each job", count)?;
+    let squares =
+        Squares { design: risk.design, weights: risk.weights, targets: targets.as_slice()? };
+    let job = |(target, l2, l1)| Job { target, penalty: Penalty { l1, l2, ..penalty.clone() } };
+    let (jobs, workers): (Vec<Job>, _) = (jobs.into_iter().map(job).collect(), workers(threads));
+    let convert = |Answer { coefficients, intercept, fun, gap }| {
+        (PyArray1::from_vec(py, coefficients), [intercept, fun, gap])
+    };
+    let answers = py.detach(|| squares.solve(&jobs, &workers))?;
+    Ok(answers.map(|answers| answers.into_iter().map(convert).collect()))
+}
+
 /// The least L1 strength at which every coefficient is zero.
 #[pyfunction]
 fn zeroing_l1(py: Python<'_>, problem: PyErm<'_>) -> PyResult<f64> {
@@ -86,6 +114,8 @@ fn zeroing_l1(py: Python<'_>, problem: PyErm<'_>) -> PyResult<f64> {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("LARGEST", crate::model::inspect::LARGEST)?;
+    module.add_function(wrap_pyfunction!(least_squares, module)?)?;
     module.add_function(wrap_pyfunction!(zeroing_l1, module)?)?;
     module.add_function(wrap_pyfunction!(minimize_erm, module)?)
 }

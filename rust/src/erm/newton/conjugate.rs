@@ -13,6 +13,7 @@ use crate::linalg::cholesky::Cholesky;
 use crate::linalg::vector;
 use crate::model::curvature::Curvature;
 use crate::model::extract::Extract;
+use crate::model::kernel::products;
 use crate::model::loss::Loss;
 use crate::model::sweep::Design;
 use crate::run::Generator;
@@ -104,7 +105,7 @@ impl Model for Conjugate {
         let (design, l2) = (&problem.risk.design, problem.penalty.l2);
         let (price, begun) = (kernel::price(design).unwrap_or(f64::INFINITY), state.passes);
         if self.products.is_none() && price <= self.spent + 25.0 {
-            self.products = Some(kernel::products(design, &state.workers)?);
+            self.products = Some(products(&design.rows, &state.workers)?);
             state.passes += price;
         }
         let curvature = self.curvature(state)?;

@@ -4,77 +4,25 @@
 //! `(I - A'S (l2 I + S A A'S)^-1 S A) / l2`. Several classes get one such block each.
 
 use faer::Mat;
-use faer::linalg::matmul::triangular::{BlockStructure, matmul};
-use faer::{Accum, MatRef, Par};
 
-use super::plan::{LARGEST_FACTOR, pass_cost};
+use super::plan::{LARGEST_FACTOR, factor_cost, pass_cost};
 use crate::erm::state::State;
 use crate::error::{Result, filled};
-use crate::linalg::cholesky::Cholesky;
 use crate::linalg::vector;
 use crate::model::curvature::Curvature;
+use crate::model::kernel::{self, Centred};
 use crate::model::sweep::{Design, Entries, Sweep};
-use crate::run::Workers;
 
 /// The passes that the products and a few factors cost, if the rows are few enough.
 pub fn price(design: &Design) -> Option<f64> {
-    let (rows, count) = (&design.rows, design.rows.count() as f64);
-    let products = count * rows.stored() as f64 * if rows.is_dense() { 0.012 } else { 0.25 };
-    let factors = 3.0 * design.classes as f64 * count * count * (0.006 * count + 4.0);
+    let (rows, products) = (&design.rows, kernel::cost(&design.rows));
+    let factors = 3.0 * design.classes as f64 * factor_cost(rows.count());
     let fits = rows.count() <= LARGEST_FACTOR && design.classes * rows.count().pow(2) <= 1 << 26;
     fits.then(|| (products + factors) / pass_cost(design))
 }
 
-/// `X X'`.
-pub fn products(design: &Design, workers: &Workers) -> Result<Mat<f64>> {
-    let (rows, count) = (&design.rows, design.rows.count());
-    let mut products = Mat::zeros(count, count);
-    if rows.is_dense() {
-        let mut strip = filled(0.0, count * 512)?;
-        for first in (0..rows.width()).step_by(512) {
-            workers.check()?;
-            let columns: Vec<usize> = (first..rows.width().min(first + 512)).collect();
-            let strip = &mut strip[..count * columns.len()];
-            strip
-                .chunks_exact_mut(columns.len())
-                .enumerate()
-                .for_each(|(i, line)| rows.pick(i, &columns, line));
-            let strip = MatRef::from_column_major_slice(strip, columns.len(), count);
-            let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-            matmul(
-                products.as_mut(),
-                lower,
-                Accum::Add,
-                strip.transpose(),
-                full,
-                strip,
-                full,
-                1.0,
-                Par::Seq,
-            );
-        }
-    } else {
-        let mut row = filled(0.0, rows.width())?;
-        for j in 0..count {
-            workers.check()?;
-            rows.axpy(j, 1.0, &mut row);
-            (j..count).for_each(|i| products[(i, j)] = rows.dot(i, &row));
-            rows.update(j, &mut row, |_, entry| *entry = 0.0);
-        }
-    }
-    (0..count).for_each(|j| (0..j).for_each(|i| products[(i, j)] = products[(j, i)]));
-    Ok(products)
-}
-
-struct Block {
-    /// The roots of the rows' curvatures, and the curvatures' sum (infinite without an intercept).
-    roots: Vec<f64>,
-    total: f64,
-    factor: Cholesky,
-}
-
 pub struct Inverse {
-    blocks: Vec<Block>,
+    blocks: Vec<Centred>,
     ridge: f64,
 }
 
@@ -91,20 +39,7 @@ impl Inverse {
         let block = |k: usize| {
             state.workers.check()?;
             let h: Vec<f64> = own(k).collect();
-            let total = Some(vector::sum(&h))
-                .filter(|&total| design.intercept && total > 0.0)
-                .unwrap_or(f64::INFINITY);
-            let mean_with = |&j: &usize| {
-                rows.iter().zip(&h).map(|(&i, h)| h * products[(i, j)]).sum::<f64>() / total
-            };
-            let means: Vec<f64> = rows.iter().map(mean_with).collect();
-            let (level, roots) =
-                (vector::dot(&means, &h) / total, h.iter().map(|h| h.sqrt()).collect::<Vec<_>>());
-            let factor = Cholesky::new(rows.len(), |a, b| {
-                let centred = products[(rows[a], rows[b])] - means[a] - means[b] + level;
-                roots[a] * roots[b] * centred + if a == b { ridge } else { 0.0 }
-            });
-            Ok(Block { roots, total, factor })
+            Ok(Centred::new(products, rows, &h, design.intercept, ridge))
         };
         Ok(Self { blocks: (0..design.classes).map(block).collect::<Result<_>>()?, ridge })
     }
@@ -141,7 +76,7 @@ impl Inverse {
         let share =
             |k: usize| intercept_pull.get(k).map_or(0.0, |pull| pull / self.blocks[k].total);
         let mean = |k: usize, cells: &[f64]| {
-            let Block { roots, total, .. } = &self.blocks[k];
+            let Centred { roots, total, .. } = &self.blocks[k];
             roots
                 .iter()
                 .zip(cells.iter().skip(k).step_by(classes))
@@ -158,7 +93,7 @@ impl Inverse {
                 .for_each(|(cell, root)| *cell = root * root * share(k));
         }
         project(&mut cells)?;
-        for (k, Block { roots, total, factor }) in self.blocks.iter().enumerate() {
+        for (k, Centred { roots, total, factor }) in self.blocks.iter().enumerate() {
             let centre = mean(k, &cells);
             let mut solved: Vec<f64> = roots
                 .iter()

@@ -7,7 +7,7 @@ mod descent;
 mod factored;
 mod kernel;
 mod opening;
-mod plan;
+pub(super) mod plan;
 mod projected;
 mod sample;
 mod search;
@@ -86,13 +86,13 @@ pub struct Newton<'a> {
     /// Steps to go before a repair may be tried again, and how many have failed.
     wait: usize,
     failures: usize,
-    /// Until the first step, what seeds the opening.
-    unopened: Option<Generator>,
+    /// Until the first step: what seeds the opening, and whether the plan forms Hessians.
+    unopened: Option<(Generator, bool)>,
 }
 
 impl<'a> Newton<'a> {
     pub fn new(state: State<'a>, plan: Plan) -> Result<Self> {
-        let generator = plan.generator();
+        let unopened = Some((plan.generator(), plan.hessian_cost().is_some()));
         let (model, spare) = (plan.model(), state.problem.risk.blank()?);
         let unknown = [f64::INFINITY; 2];
         Ok(Self {
@@ -107,15 +107,15 @@ impl<'a> Newton<'a> {
             opens: true,
             wait: 0,
             failures: 0,
-            unopened: Some(generator),
+            unopened,
         })
     }
 
     /// Evaluates the start. One that is worse than no coefficients at all is dropped: far out,
     /// most losses have no curvature to go by.
-    fn begin(&mut self, mut generator: Generator, limits: Limits) -> Result<()> {
+    fn begin(&mut self, mut generator: Generator, formed: bool, limits: Limits) -> Result<()> {
         if !self.state.warm && self.opens {
-            opening::open(&mut self.state, &mut generator, limits)?;
+            opening::open(&mut self.state, &mut generator, formed, limits)?;
         }
         if self.state.fun.is_nan() {
             self.state.evaluate()?;
@@ -244,7 +244,7 @@ impl Method for Newton<'_> {
     fn step(&mut self, limits: Limits) -> Result<Report> {
         let (mut gap, mut halt) = (f64::INFINITY, None);
         match self.unopened.take() {
-            Some(generator) => self.begin(generator, limits)?,
+            Some((generator, formed)) => self.begin(generator, formed, limits)?,
             None => (gap, halt) = self.advance(limits)?,
         }
         let (estimate, target) = (self.state.estimate_gap(), self.state.target(limits));

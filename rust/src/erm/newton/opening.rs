@@ -2,15 +2,19 @@
 
 use rand::{RngExt, SeedableRng};
 
-use super::plan::pass_cost;
+use super::plan::{LARGEST_FACTOR, pass_cost};
 use super::{Newton, Plan};
 use crate::erm::problem::Problem;
 use crate::erm::state::State;
 use crate::erm::subset::Subset;
 use crate::error::Result;
+use crate::linalg::cholesky::Cholesky;
 use crate::linalg::vector;
 use crate::model::extract::Extract;
+use crate::model::kernel;
 use crate::model::loss::Loss;
+use crate::model::risk::Risk;
+use crate::model::sweep::{Design, Entries, Sweep};
 use crate::run::{Generator, Limits, Method};
 
 /// A problem of fewer entries is solved before a smaller one could be made.
@@ -18,14 +22,23 @@ const SMALLEST: usize = 100_000;
 
 /// Moves a cold `state` to the solution on a sample of the rows, or on the few columns that an L1
 /// term lets move, where those are a small part of the data. A `state.fun` that is not NaN afterwards
-/// belongs to the point.
-pub fn open(state: &mut State, generator: &mut Generator, limits: Limits) -> Result<()> {
+/// belongs to the point. `formed` tells whether the whole problem's Hessian is affordable.
+pub fn open(
+    state: &mut State,
+    generator: &mut Generator,
+    formed: bool,
+    limits: Limits,
+) -> Result<()> {
     let (problem, rows) = (state.problem, &state.problem.risk.design.rows);
-    if limits.max_passes < 10.0 || ease_in(state, generator)? || rows.stored() < SMALLEST {
+    if limits.max_passes < 10.0
+        || solve_in_row_space(state, generator, limits)?
+        || ease_in(state, generator)?
+        || rows.stored() < SMALLEST
+    {
         return Ok(());
     }
     let lasso = problem.penalty.l1 > 0.0 && problem.penalty.other.is_none();
-    let selects = lasso && Plan::new(problem, generator.clone()).hessian_cost().is_none();
+    let selects = lasso && !formed;
     if lasso
         && rows.is_dense()
         && !selects
@@ -51,6 +64,48 @@ pub fn open(state: &mut State, generator: &mut Generator, limits: Limits) -> Res
         solve_on_columns(state, most / problem.risk.design.classes, generator, limits)?;
     }
     Ok(())
+}
+
+/// Under a ridge the coefficients lie in the span of the rows. With `X X' = L L'`, the square `L`
+/// then gives the same margins and norms as a wide `X`. Returns whether it was used.
+fn solve_in_row_space(
+    state: &mut State,
+    generator: &mut Generator,
+    limits: Limits,
+) -> Result<bool> {
+    let (problem, design) = (state.problem, &state.problem.risk.design);
+    let (rows, count, classes) = (&design.rows, design.rows.count(), design.classes);
+    let price = kernel::cost(rows) / pass_cost(design);
+    let suited = problem.penalty.is_ridge() && problem.penalty.l2 > 0.0 && rows.is_dense();
+    if !suited
+        || rows.width() < 3 * count
+        || price > 50.0
+        || count > LARGEST_FACTOR
+        || rows.stored() < SMALLEST
+    {
+        return Ok(false);
+    }
+    let products = kernel::products(rows, &state.workers)?;
+    let factor = Cholesky::new(count, |i, j| products[(i, j)]);
+    let square = Extract::dense(count, count, &state.workers, |i, line| {
+        line.iter_mut().enumerate().for_each(|(j, entry)| *entry = factor.entry(i, j));
+    })?;
+    let risk = Risk { design: Design { rows: square.rows(), ..*design }, ..problem.risk };
+    let smaller = Problem { risk, penalty: problem.penalty.clone() };
+    let mut x = solve(state, &smaller, None, generator, (0.5 * limits.tol).max(1e-12))?;
+    for k in 0..classes {
+        let mut mix: Vec<f64> = x[k..].iter().step_by(classes).take(count).copied().collect();
+        factor.solve_upper(&mut mix);
+        x[k..].iter_mut().step_by(classes).zip(mix).for_each(|(x, mix)| *x = mix);
+    }
+    let sweep = Sweep { output: Some((&mut state.x, Entries::Plain)), ..Sweep::default() };
+    design.sweep(sweep, &state.workers, &|at, values, _| {
+        values.copy_from_slice(&x[at.start * classes..at.end * classes]);
+        0.0
+    })?;
+    state.x[design.penalized()..].copy_from_slice(&x[count * classes..]);
+    state.passes += price + 0.5;
+    Ok(true)
 }
 
 /// With about as many columns as rows and a very weak penalty, Newton changes which columns or rows
@@ -91,7 +146,9 @@ fn solve_on_columns(
     let (problem, design) = (state.problem, &state.problem.risk.design);
     let mut columns: Vec<usize> = Vec::new();
     for round in 0..4 {
-        state.evaluate()?;
+        if state.fun.is_nan() {
+            state.evaluate()?;
+        }
         let urge = |j: usize| {
             vector::max_abs(&state.at.gradient[j * design.classes..][..design.classes])
                 / problem.penalty.l1
@@ -112,13 +169,13 @@ fn solve_on_columns(
             (Extract::new(&design.rows, &columns, &state.workers)?, problem.places_of(&columns));
         let start: Vec<f64> = places.iter().map(|&at| state.x[at]).collect();
         let smaller = problem.on_columns(&columns, extract.rows());
-        let x = solve(
-            state,
-            &smaller,
-            state.warm.then_some(&start),
-            generator,
-            (0.5 * limits.tol).max(1e-12),
-        )?;
+        // A sample's choice of columns is seldom final, so the first solve on them is rough.
+        let rough = round == 0 && state.warm;
+        let tol = if rough { 0.05 } else { (0.5 * limits.tol).max(1e-12) };
+        let x = solve(state, &smaller, state.warm.then_some(&start), generator, tol)?;
+        if rough {
+            columns.clear();
+        }
         state.x.fill(0.0);
         places.iter().zip(x).for_each(|(&at, x)| state.x[at] = x);
     }

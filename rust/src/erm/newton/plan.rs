@@ -13,7 +13,7 @@ use crate::model::sweep::Design;
 use crate::run::{Generator, Run};
 
 /// The most unknowns in one factor: it must not hold up Ctrl-C.
-pub(super) const LARGEST_FACTOR: usize = 2500;
+pub const LARGEST_FACTOR: usize = 2500;
 
 /// A Hessian is formed if that and its factor cost at most this many passes.
 const AFFORDABLE: f64 = 60.0;
@@ -27,6 +27,11 @@ pub fn pass_cost(design: &Design) -> f64 {
         + (4.0 + 3.0 * classes) * rows.count() as f64
         + design.dimension() as f64
         + 2e3
+}
+
+/// Roughly the nanoseconds of a Cholesky factor.
+pub fn factor_cost(size: usize) -> f64 {
+    (size as f64).powi(2) * (0.006 * size as f64 + 4.0)
 }
 
 /// The price of one way to form and factor the Hessian, in passes.
@@ -50,7 +55,7 @@ impl Price {
         let (pass, count) = (pass_cost(design), design.rows.count() as f64);
         let row = grams as f64 * (row + 2.0) / pass;
         let order = size as f64;
-        let factor = factors as f64 * order * order * (0.006 * order + 4.0) / pass;
+        let factor = factors as f64 * factor_cost(size) / pass;
         let wanted = (10.0 * order / (grams as f64 / factors as f64).powf(0.25)).max(1.0 / row);
         let sample = if wanted > 0.5 * count { count } else { wanted };
         (size <= LARGEST_FACTOR && factors * size * size <= 1 << 26).then_some(Self {

@@ -49,14 +49,12 @@ pub fn solve(
 
     let penalty = state.problem.penalty.restricted_to(unknowns);
     let with_ridge = |ridge: f64| {
-        let mut model = Quadratic {
-            hessian: &reduced,
-            penalty: &Penalty { l2: penalty.l2 + ridge, ..penalty.clone() },
-            origin: &origin,
-            step: vec![0.0; penalized],
-            gradient: gradient[..penalized].to_vec(),
-        };
-        model.minimize(state, rank).map(|()| model.step)
+        let penalty = Penalty { l2: penalty.l2 + ridge, ..penalty.clone() };
+        Quadratic::new(&reduced, &penalty, &origin, gradient[..penalized].to_vec()).minimize(
+            rank,
+            state.fun,
+            &state.workers,
+        )
     };
     let mut step = match state.problem.penalty.other {
         Some(Regularizer::Ball { radius }) => {
@@ -79,7 +77,7 @@ pub fn solve(
 }
 
 /// Steps are held apart from the origin, so that a small one keeps its digits.
-struct Quadratic<'a> {
+pub struct Quadratic<'a> {
     hessian: &'a Mat<f64>,
     penalty: &'a Penalty,
     origin: &'a [f64],
@@ -93,11 +91,22 @@ struct Sweep {
     changed_face: bool,
 }
 
-impl Quadratic<'_> {
-    fn minimize(&mut self, state: &State, rank: usize) -> Result<()> {
+impl<'a> Quadratic<'a> {
+    /// `gradient` is the quadratic's at `origin`. The penalty is separable.
+    pub fn new(
+        hessian: &'a Mat<f64>,
+        penalty: &'a Penalty,
+        origin: &'a [f64],
+        gradient: Vec<f64>,
+    ) -> Self {
+        Self { hessian, penalty, origin, step: vec![0.0; origin.len()], gradient }
+    }
+
+    /// The step to the minimum. The Hessian's rank is at most `rank`, and the objective about `fun`.
+    pub fn minimize(mut self, rank: usize, fun: f64, workers: &Workers) -> Result<Vec<f64>> {
         let mut total = 0.0;
         for round in 0..60 {
-            state.workers.check()?;
+            workers.check()?;
             let first = self.sweep();
             total += first.gain;
             if first.gain <= 1e-26 * total
@@ -112,13 +121,13 @@ impl Quadratic<'_> {
                     break;
                 }
             }
-            total += self.settle_face(rank, &state.workers)?;
+            total += self.settle_face(rank, workers)?;
             // Gains below what a gradient's rounding can explain only push along dependent columns.
-            if round >= 2 && first.gain <= 1e-24 * state.fun {
+            if round >= 2 && first.gain <= 1e-24 * fun {
                 break;
             }
         }
-        Ok(())
+        Ok(self.step)
     }
 
     fn shift(&mut self, j: usize, to: f64) {

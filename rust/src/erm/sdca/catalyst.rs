@@ -83,9 +83,32 @@ impl Catalyst {
         })
     }
 
-    /// About the epochs in which the gap should fall by a factor of e.
-    pub fn time_constant(&self, l2: f64) -> f64 {
-        (1.0 + self.kappa / l2).sqrt()
+    /// Goes on from the same point and duals with acceleration. Returns whether that adds anything.
+    pub fn accelerate(
+        &mut self,
+        problem: &Problem,
+        norms: &[f64],
+        generator: &mut Generator,
+        workers: &Workers,
+    ) -> Result<bool> {
+        let pace = Pace { accelerated: true, ..self.pace };
+        let helps = proximal_weight(problem, natural_ridge(problem, norms), pace) > 0.0;
+        if helps {
+            *self = Self::new(
+                problem,
+                norms,
+                (&self.x, Some(&self.ascent.duals())),
+                pace,
+                generator,
+                workers,
+            )?;
+        }
+        Ok(helps)
+    }
+
+    /// The epochs in which the gap should fall severalfold.
+    pub fn window(&self, l2: f64) -> usize {
+        (2.0 + 3.0 * (1.0 + self.kappa / l2).sqrt()) as usize
     }
 
     /// One outer step. Returns an estimate of the gap, at no cost.

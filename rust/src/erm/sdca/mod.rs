@@ -45,6 +45,8 @@ pub struct Sdca<'a> {
     pub impatient: bool,
     /// The epochs in which the estimate should fall severalfold.
     window: usize,
+    /// Whether plain ascent runs, and is to be accelerated if it proves slow.
+    on_trial: bool,
 }
 
 impl<'a> Sdca<'a> {
@@ -79,7 +81,13 @@ impl<'a> Sdca<'a> {
             estimates: Vec::new(),
             impatient: false,
             window: 4,
+            on_trial: false,
         }
+    }
+
+    /// Starts without Catalyst: rows that are nearly orthogonal make ascent fast at any ridge.
+    pub fn try_plain(&mut self) {
+        (self.on_trial, self.pace.accelerated) = (true, false);
     }
 
     /// Whether the estimates have fallen far less of late than they should.
@@ -155,7 +163,7 @@ impl<'a> Sdca<'a> {
                 )?
             }
         };
-        self.window = (2.0 + 3.0 * catalyst.time_constant(problem.penalty.l2)) as usize;
+        self.window = catalyst.window(problem.penalty.l2);
         let (mut objective, mut refreshed) = (self.state.fun, false);
         for _ in 0..STINT {
             let estimate = catalyst.epoch(&problem, &workers)?;
@@ -166,6 +174,17 @@ impl<'a> Sdca<'a> {
             let now = estimate * rate.powf(0.5);
             if now <= limits.tol * objective && !std::mem::replace(&mut refreshed, true) {
                 objective = catalyst.estimate_objective(&problem);
+            }
+            if self.on_trial
+                && let [.., before, _, last] = self.estimates[..]
+                && last > 0.4 * before
+                && now > 30.0 * limits.tol * objective
+            {
+                (self.on_trial, self.pace.accelerated) = (false, true);
+                if catalyst.accelerate(&problem, &self.norms, &mut self.generator, &workers)? {
+                    self.estimates.clear();
+                    self.window = catalyst.window(problem.penalty.l2);
+                }
             }
             if now <= limits.tol * objective
                 || self.state.passes + 1.0 >= limits.max_passes
