@@ -248,3 +248,17 @@ def test_several_classes_with_an_l1_term_and_a_timestamp(seed):
         for data in (X, X - X.mean(0))
     )
     assert raw.success and raw.fun == pytest.approx(centred.fun, rel=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::statopt.ConvergenceWarning")
+def test_a_column_that_rounding_sets_apart_is_not_taken_for_a_copy():
+    """In a close fit the slope along their difference is below the margins' rounding."""
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        first = 1e6 * rng.normal(size=6)
+        X = np.column_stack([first, first.astype(np.float32)])
+        y = 1e-6 * first + 10.0 ** -rng.integers(3, 8) * rng.normal(size=6)
+        result = minimize(ERM(X, y, loss="squared", fit_intercept=True))
+        apart = np.column_stack([1e-6 * first, 30 * (X[:, 1] - first), np.ones(6)])
+        least = np.linalg.lstsq(apart, y)[1][0] / 12
+        assert result.fun - least <= result.gap + 1e-6 * least, seed

@@ -210,8 +210,9 @@ def test_a_pickle_of_a_later_format_is_refused():
 
 def test_lasso_path_matches_scikit_learn():
     X, y = load_diabetes(return_X_y=True)
+    grid = np.abs(X.T @ (y - y.mean())).max() / len(y) * np.geomspace(1, 1e-3, 12)
     alphas, coefs, _ = sklearn.linear_model.lasso_path(
-        X, y - y.mean(), alphas=12, tol=1e-13, max_iter=10**5
+        X, y - y.mean(), alphas=grid, tol=1e-13, max_iter=10**5
     )
     path = regularization_path(Lasso(), X, y, n_values=12)
     assert_allclose(path.values, alphas)

@@ -16,11 +16,16 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import Task, TaskRef
 
-from distributed import Future, futures_of, get_client
-
 from .._arrays import Floats
 from .block import Reading, answer, check_rows
 from .engine import Engine, Split, is_dask
+
+try:
+    from distributed import Future, futures_of, get_client
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        'Dask input needs a cluster: pip install "dask[distributed]"'
+    ) from error
 
 # Up to this many bytes in all, requests travel inside their tasks and replies come straight back.
 SMALL = 1 << 22

@@ -15,7 +15,7 @@ Parameters that define the model have scikit-learn's meanings and defaults. The 
     Start from the last fit, if it has the same shape.
 ``solver``, ``dual``, ``precompute``, ``selection``, ``copy_X``
     Accepted with scikit-learn's values, and without effect: they choose among its algorithms, and
-    here ``method="auto"`` always runs. ``X`` is never written to.
+    here the choice is automatic. ``X`` is never written to.
 
 Coefficients are float64 whatever the data's type.
 
@@ -25,9 +25,9 @@ are lazy arrays, and ``n_rounds_`` counts the rounds of communication of such a 
 
 try:
     import sklearn  # noqa: F401
-except ImportError as error:
-    raise ImportError(
-        "statopt.linear_model needs scikit-learn: install statopt-rs with its [sklearn] extra"
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "statopt.linear_model needs scikit-learn: pip install scikit-learn"
     ) from error
 
 from ._classification import LinearSVC, LogisticRegression

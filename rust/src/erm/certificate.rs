@@ -40,14 +40,17 @@ impl State<'_> {
 
     /// The gap of any duals, which are repaired as needed.
     pub fn gap_of(&mut self, duals: Vec<f64>, rounding: Rounding) -> Result<f64> {
-        Ok(self.gap_and_gradient(duals, rounding)?.0)
+        Ok(self
+            .gap_and_gradient(duals, (rounding == Rounding::Forgiven).then_some(&self.x.clone()))?
+            .0)
     }
 
-    /// As [`Self::gap_of`], with the gradient of the minorant.
+    /// As [`Self::gap_of`], with the gradient of the minorant. Rounding is forgiven if `source` is
+    /// given: the vector whose margins last changed the duals.
     pub fn gap_and_gradient(
         &mut self,
         mut duals: Vec<f64>,
-        rounding: Rounding,
+        source: Option<&[f64]>,
     ) -> Result<(f64, Vec<f64>)> {
         let risk = &self.problem.risk;
         for (row, &y) in duals.chunks_exact_mut(risk.design.classes).zip(risk.targets) {
@@ -67,9 +70,9 @@ impl State<'_> {
             return Ok((f64::INFINITY, gradient));
         }
         let mut gap = self.best_scaling(Some(&duals), &gradient);
-        if rounding == Rounding::Forgiven && self.problem.penalty.is_separable() {
+        if let Some(source) = source.filter(|_| self.problem.penalty.is_separable()) {
             let errors =
-                gradient_errors(risk, &self.x, &self.at, &duals, sum_error(risk), &self.workers)?;
+                gradient_errors(risk, source, &self.at, &duals, sum_error(risk), &self.workers)?;
             self.passes += 1.0;
             forgive(&self.problem.penalty, self.coefficients(), &errors, &mut gradient);
             gap = gap.min(self.best_scaling(Some(&duals), &gradient));
@@ -105,7 +108,9 @@ impl State<'_> {
                 *dual = next;
             }
         }
-        Ok(Repair { gap: self.gap_of(duals, rounding)?, vanishing })
+        // The step corrects the rounding of the point's margins too, which leaves only its own.
+        let source = (rounding == Rounding::Forgiven).then_some(step);
+        Ok(Repair { gap: self.gap_and_gradient(duals, source)?.0, vanishing })
     }
 
     /// Proof that there is no optimum.
@@ -177,8 +182,8 @@ pub fn least_gap(
     if scale < 1.0 { gap_at(scale, whole) } else { whole }
 }
 
-/// The rounding error of each entry of the gradient of `duals`, which come from the evaluation
-/// `at` the point `x` and are summed with this relative error.
+/// The rounding error of each entry of the gradient of `duals`, which come from the slopes `at`
+/// a point and from the margins of `x`, and are summed with this relative error.
 pub fn gradient_errors(
     risk: &Risk,
     x: &[f64],
@@ -190,13 +195,17 @@ pub fn gradient_errors(
     let classes = risk.design.classes;
     let intercept = vector::max_abs(&x[risk.design.penalized()..]);
     let mut errors = filled(0.0, duals.len())?;
+    // A dual that should be zero gets there only to within the rounding of the others.
+    let weighted = at.slopes.chunks_exact(classes).zip(risk.weights);
+    let typical: f64 = weighted.map(|(slopes, weight)| weight * slopes[0].abs()).sum();
     let sizes: Vec<f64> = x.chunks_exact(classes).map(vector::max_abs).collect();
     let rows = duals.chunks_exact(classes).zip(at.slopes.chunks_exact(classes));
     for (i, (errors, (duals, slopes))) in errors.chunks_exact_mut(classes).zip(rows).enumerate() {
         // A margin rounds relative to its terms, which may cancel.
         let terms = intercept + risk.design.rows.sum(i, &sizes, |x, size| x.abs() * size);
         let inherited = 4.0 * f64::EPSILON * trace(risk.loss, slopes) * terms;
-        errors.iter_mut().zip(duals).for_each(|(e, dual)| *e = sum_error * dual.abs() + inherited);
+        let own = |dual: &f64| sum_error * dual.abs().max(typical) + inherited;
+        errors.iter_mut().zip(duals).for_each(|(error, dual)| *error = own(dual));
     }
     let mut sums = filled(0.0, x.len())?;
     risk.combine(&errors, Entries::Absolute, &mut sums, workers)?;

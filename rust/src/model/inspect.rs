@@ -8,7 +8,7 @@ use crate::run::{Workers, share};
 use crate::vectorized;
 
 /// The largest magnitude of a datum. Fourth powers must not overflow.
-pub pub const LARGEST: f64 = 1e50;
+pub const LARGEST: f64 = 1e50;
 
 /// Rows that are read between two checks for an interrupt hold about this many entries.
 const STRETCH: usize = 1 << 18;

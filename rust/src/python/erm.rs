@@ -6,13 +6,13 @@ use pyo3::types::PyDict;
 
 use super::matrix::PyMatrix;
 use super::regularizer::PyRegularizer;
-use super::run::{PyRun, admit_risk, workers};
+use super::run::{PyRun, admit_risk, catch_refusal, workers};
 use crate::erm;
 use crate::erm::penalty::Penalty;
 use crate::erm::problem::Problem;
 use crate::erm::squares::{Answer, Job, Squares};
 use crate::erm::state::State;
-use crate::error::{Error, require};
+use crate::error::{Error, admit, require};
 use crate::linalg::vector;
 use crate::model::loss::Loss;
 use crate::model::risk::Risk;
@@ -97,7 +97,10 @@ fn least_squares<'py>(
     let convert = |Answer { coefficients, intercept, fun, gap }| {
         (PyArray1::from_vec(py, coefficients), [intercept, fun, gap])
     };
-    let answers = py.detach(|| squares.solve(&jobs, &workers))?;
+    // Each job keeps its coefficients and, if the rows are the fewer, a number for each of them.
+    let each = 2 * risk.design.dimension() + risk.count().min(risk.design.dimension());
+    let _reserve = admit(each.saturating_mul(jobs.len()) / 8 + each + risk.count() / 4)?;
+    let answers = py.detach(|| catch_refusal(|| squares.solve(&jobs, &workers)))?;
     Ok(answers.map(|answers| answers.into_iter().map(convert).collect()))
 }
 

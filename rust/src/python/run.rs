@@ -30,7 +30,7 @@ pub fn copied<'py>(py: Python<'py>, values: &[f64]) -> Bound<'py, PyArray1<f64>>
 }
 
 /// faer panics when the memory for a matrix is refused. This makes that an error.
-fn catch_refusal<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn catch_refusal<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
     let before = memory::refusals();
     panic::catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|cause| {
         if memory::refusals() > before {

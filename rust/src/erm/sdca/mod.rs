@@ -10,7 +10,6 @@ mod tests;
 
 pub use self::catalyst::natural_ridge;
 use self::catalyst::{Catalyst, Pace};
-use super::certificate::Rounding;
 use super::newton::Tightener;
 
 use super::state::State;
@@ -242,7 +241,7 @@ impl Method for Sdca<'_> {
             self.state.evaluate_value()?;
             return Ok(self.state.report(f64::INFINITY, None));
         }
-        let (mut gap, gradient) = self.state.gap_and_gradient(duals, Rounding::Strict)?;
+        let (mut gap, gradient) = self.state.gap_and_gradient(duals, None)?;
         let mut halt = None;
         if gap > self.state.target(limits) && !self.impatient {
             self.state.evaluate()?;
