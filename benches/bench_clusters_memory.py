@@ -4,6 +4,7 @@ The data are random, with KDD2010's 20,216,830 columns and 30 entries a row. Pea
 memory above that of the idle process, over reading the data and the first steps of ``auto``.
 """
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -60,4 +61,8 @@ def main(count):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 8)
+    if sys.argv[1:]:
+        main(int(sys.argv[1]))
+    else:
+        for count in "4", "32":  # A process for each, because a peak is for life.
+            subprocess.run([sys.executable, __file__, count], check=True)

@@ -1,8 +1,9 @@
 """Time on two Dask workers: ``python benches/bench_clusters_time.py [round] [DATA ...]``.
 
 dask-ml penalises an intercept and by default rescales the columns, which changes the problem, so
-both are off. Its L-BFGS stops at its default of 100 iterations, and its Newton solver ignores the
-penalty: the table gives the relative error that each had reached. Needs the ``cluster`` group.
+both are off. Each of its solvers gets more iterations until it is within 1e-6, stops by itself, or
+has taken five times our time. The table gives the error that is left, and its time over ours.
+Needs the ``cluster`` group.
 """
 
 import math
@@ -21,6 +22,8 @@ from distributed import Client, futures_of, wait
 from statopt._shards import Link
 from statopt.linear_model import LogisticRegression
 from timing import best_times, print_header, print_row
+
+SOLVERS = "lbfgs", "newton", "admm", "proximal_grad"
 
 
 def place(client, values, parts=2):
@@ -123,18 +126,17 @@ def race(client, name, l2):
     start = time.perf_counter()
     LogisticRegression(C=C, fit_intercept=False).fit(X, y)
     alone, cells = time.perf_counter() - start, []
-    for solver, most in ("lbfgs", 100), ("newton", 8):
-        # Scaling the columns would change the penalty, and with it the problem.
-        peer = Peer(
-            C=C,
-            fit_intercept=False,
-            solver=solver,
-            max_iter=most,
-            tol=1e-10,
-            solver_kwargs={"normalize": False},
-        )
-        seconds, fun = timed(peer)
-        cells += [seconds / ours, f"{fun / best - 1:.0e}"]
+    for solver in SOLVERS:
+        most, seconds, fun, before = 1, 0.0, np.inf, None
+        while seconds < 5 * ours and fun > (1 + 1e-6) * best and fun != before:
+            most = math.ceil(most * min(6 * ours / seconds, 8)) if seconds else 1
+            # Scaling the columns would change the penalty, and with it the problem.
+            settings = {"solver": solver, "max_iter": most, "solver_kwargs": {"normalize": False}}
+            before, (seconds, fun) = (
+                fun,
+                timed(Peer(C=C, fit_intercept=False, tol=1e-12, **settings)),
+            )
+        cells += [f"{fun / best - 1:.0e} at {seconds / ours:.2g}x"]
     print_row(name, l2, ours, estimator.n_rounds_, *cells, alone)
 
 
@@ -143,7 +145,6 @@ if __name__ == "__main__":
     with two_workers() as cluster, Client(cluster) as client:
         if "round" in names:
             model(*round_cost(client))
-        columns = "dask-ml lbfgs over ours", "its error", "newton over ours", "its error"
-        print_header(["data", "l2", "ours, s", "rounds", *columns, "in memory, s"])
+        print_header(["data", "l2", "ours, s", "rounds", *SOLVERS, "in memory, s"])
         for name in [name for name in names if name != "round"]:
             race(client, name, 1e-5)

@@ -262,3 +262,15 @@ def test_a_column_that_rounding_sets_apart_is_not_taken_for_a_copy():
         apart = np.column_stack([1e-6 * first, 30 * (X[:, 1] - first), np.ones(6)])
         least = np.linalg.lstsq(apart, y)[1][0] / 12
         assert result.fun - least <= result.gap + 1e-6 * least, seed
+
+
+def test_a_lasso_that_uses_up_the_rows_is_certified():
+    """Coordinate descent crawls here, though no one solve of it costs as much as a factor."""
+    X, y = corpora.rcv1_shaped(2000, 6000)
+    weights = np.random.default_rng(0).exponential(size=2000)
+    result = minimize(ERM(X, y, loss="squared", l1=1e-7, sample_weight=weights))
+    slopes = X.T @ (weights * (X @ result.x - y)) / weights.sum()
+    assert np.abs(slopes).max() <= 1.001e-7
+    np.testing.assert_allclose(
+        slopes[result.x != 0], -1e-7 * np.sign(result.x[result.x != 0]), 1e-3
+    )

@@ -32,6 +32,8 @@ pub struct Columns {
     direct_cost: Option<f64>,
     /// Whether descent has proved the slower.
     direct: bool,
+    /// The passes of all descents so far.
+    spent: f64,
 }
 
 impl Columns {
@@ -169,7 +171,8 @@ impl Model for Columns {
             descent.run(forcing, by_ridge.max(by_lasso), demand.allowance.min(patience))?;
         let step = descent.into_step();
         state.passes += passes;
-        self.direct = passes > patience;
+        self.spent += passes;
+        self.direct = passes > patience || self.spent > 3.0 * patience;
         Ok(step)
     }
 
