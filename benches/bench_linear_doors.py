@@ -125,7 +125,10 @@ def race(name, X, ratios):
         settings, arrived = fastest(make, choices, X, y, optimum, max(0.2, 4 * seconds))
         peer, row = make(**settings), {}
         for door, data in ways.items():
-            row[door] = ratio(partial(mine(n_jobs=1).fit, data, y), partial(peer.fit, data, y))
+            # In single precision the peer would chase a tighter tolerance for ever.
+            loose = {"tol": max(settings["tol"], 1e-4)} if door == "float32" else {}
+            theirs = make(**settings | loose)
+            row[door] = ratio(partial(mine(n_jobs=1).fit, data, y), partial(theirs.fit, data, y))
         row["two threads"] = ratio(partial(mine(n_jobs=2).fit, X, y), partial(peer.fit, X, y), 2)
         predict = "predict_proba" if kind == "LogisticRegression" else "predict"
         row["predict"] = ratio(*(partial(getattr(model, predict), X) for model in (fitted, peer)))
@@ -135,7 +138,7 @@ def race(name, X, ratios):
     row = {}
     for door, data in ways.items():  # scikit-learn's path has no intercept.
         mine = partial(ours.regularization_path, ours.Lasso(fit_intercept=False, n_jobs=1))
-        theirs = partial(sk.lasso_path, data, y, alphas=alphas, tol=1e-5, max_iter=MANY)
+        theirs = partial(sk.lasso_path, data, y, alphas=alphas, tol=1e-4, max_iter=MANY)
         row[door] = ratio(partial(mine, data, y, alphas), theirs)
     ratios += [row]
     print_row(name, "path of 30 lassos", *(row.get(door, "") for door in DOORS))

@@ -257,3 +257,15 @@ def test_a_path_needs_a_penalty_but_may_end_without_one():
     assert_allclose(path.coefs[1], free.coef_, rtol=1e-6)
     with pytest.raises(TypeError, match="y must be dense"):
         Ridge().fit(X, sp.csr_array(X))
+
+
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sp.csr_array, sp.csc_matrix])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("column", [0, 1])
+def test_predictions_refuse_a_bad_value_even_in_an_unused_column(layout, bad, column):
+    X = np.array([[-1.0, 0.0], [0.0, 0.0], [1.0, 0.0]])
+    models = [Lasso(0.1).fit(X, X[:, 0]), Ridge().fit(X + np.eye(3, 2), X[:, 0])]
+    X[1, column] = bad
+    for model in models:
+        with pytest.raises(ValueError, match=r"NaN|infinity"):
+            model.predict(layout(X))

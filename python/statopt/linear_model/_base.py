@@ -195,17 +195,19 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         return min(jobs, _checks.MAX_THREADS) if jobs > 0 else max(available + 1 + jobs, 1)
 
     def _margins(self, X: Any) -> Any:
+        coef = getattr(self, "coef_", None)
+        plain = type(coef) is np.ndarray and not hasattr(self, "feature_names_in_")
+        # scikit-learn's checks cost more than the product, and are left to report a fault.
+        if coef is not None and plain and _is_plain(X) and X.shape[1] == coef.shape[-1]:
+            with np.errstate(invalid="ignore", over="ignore"):
+                margins = X @ coef.T + self.intercept_
+                # NaN and infinity reach the margins, unless BLAS passes over a zero coefficient.
+                hidden = 0 if sp.issparse(X) or coef.all() else X.sum()
+                if math.isfinite(margins.sum() + hidden):
+                    return margins
         check_is_fitted(self)
-        check = functools.partial(
-            validate_data, self, accept_sparse=("csr", "csc", "coo"), reset=False
-        )
-        # NaN and infinity reach the margins, unless BLAS passes over a coefficient that is zero.
-        if _is_plain(X) and not sp.issparse(self.coef_) and (sp.issparse(X) or self.coef_.all()):
-            with np.errstate(invalid="ignore"):
-                margins = check(X, skip_check_array=True) @ self.coef_.T + self.intercept_
-            if np.isfinite(margins).all():
-                return margins
-        return safe_sparse_dot(check(X), self.coef_.T, dense_output=True) + self.intercept_
+        X = validate_data(self, X, accept_sparse=("csr", "csc", "coo"), reset=False)
+        return safe_sparse_dot(X, self.coef_.T, dense_output=True) + self.intercept_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -27,6 +27,7 @@ class ERM(Problem):
         Data in shards are a Dask array, with dense or CSR blocks, a Dask DataFrame, or a list of
         matrices. ``y`` and ``sample_weight`` may then be split in any way, or not at all.
     y : array_like of shape (n,)
+        Real targets, or class labels.
     loss : {"squared", "huber", "logistic", "squared_hinge", "multinomial"}
         ``squared`` is ``(y - z)^2 / 2``, and ``huber`` continues it linearly beyond ``delta``.
         ``logistic`` is ``log(1 + exp(-y z))`` and ``squared_hinge`` is ``max(0, 1 - y z)^2``; both
@@ -65,8 +66,8 @@ class ERM(Problem):
     ``arc``, ``svrc``
         Cubic regularisation, for smooth problems: see :mod:`statopt.cubic`.
 
-    Data in shards have these methods, and no others; data in memory count as one shard. Each has
-    a budget of 10,000, and all but ``lbfgs`` draw one sample, of ``sample_size`` rows.
+    Data in shards have only the methods below. Named for data in memory, these treat them as one
+    shard. Each has a budget of 10,000, and all but ``lbfgs`` draw ``sample_size`` rows once.
 
     ``auto``, ``preconditioned_lbfgs``
         L-BFGS from a Hessian made of the sample's correlations and the whole data's diagonal.

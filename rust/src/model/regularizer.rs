@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::linalg::vector;
+use crate::vectorized;
 
 #[derive(Clone, Debug)]
 pub enum Regularizer {
@@ -75,7 +76,12 @@ impl Regularizer {
         match self {
             Self::ElasticNet { l1, l2 } => {
                 let shrink = 1.0 / (1.0 + step * l2);
-                x.iter_mut().for_each(|x| *x = shrink * soft(*x, step * l1));
+                let threshold = step * l1;
+                vectorized!(x.iter_mut().for_each(|x| *x = shrink * soft(*x, threshold)));
+            }
+            Self::Box { lower, upper } if lower.len() == 1 && upper.len() == 1 => {
+                let (lower, upper) = (lower[0], upper[0]);
+                vectorized!(x.iter_mut().for_each(|x| *x = clip(*x, lower, upper)));
             }
             Self::Box { lower, upper } => {
                 for ((x, &lower), &upper) in
