@@ -17,7 +17,7 @@ import corpora
 import statopt
 from statopt import cubic, linear_model, optim, problems, stats
 from stress_jobs import JOBS, dense, labels, sparse
-from stress_runs import DONE, FAILED, REFUSED, cap, in_child, longest_wait, memory, sweep
+from stress_runs import DONE, FAILED, REFUSED, cap, longest_wait, memory, sweep
 from timing import print_header, print_row
 
 
@@ -145,26 +145,20 @@ def scale():
         del small, large
 
 
-def long_run(name, build):
-    """Without a budget, so that the tests never stop. The norm drifts, so few of them cut."""
-    x, noise = np.zeros(4), np.random.default_rng(0).normal(1, 1, (9973, 4))
-    optimizer, gradients = build(x), list(noise)
-    marks, options = [], {"loss": 0.0, "evaluate": x.sum} if "SSLS" in name else {}
-    for count in 10**5, 10**7 - 2 * 10**5, 10**5:
-        start = time.process_time()
-        for step in range(count):
-            optimizer.step(gradients[step % 9973], **options)
-        marks.append((1e6 * (time.process_time() - start) / count, memory("VmRSS")))
-    (first, before), _, (last, after) = marks
-    stored = len(pickle.dumps(optimizer.state_dict()))
-    print_row(name, first, last, (after - before) / 2**20, stored / 2**20, len(optimizer.decisions))
-
-
 def steps():
-    names = "Optimiser", "First steps, µs", "Last steps, µs", "Growth, MB", "Checkpoint, MB"
-    print_header([*names, "Decisions kept"])
-    name = "SASA, testing every step's statistic"
-    in_child(partial(long_run, name, partial(optim.SASA, lr=1e-3, statistic="yaida")))
+    """No budget, so tests never stop; a drift, so none passes; and a sample at every step."""
+    x, gradients = np.zeros(4), list(np.random.default_rng(0).normal(1, 1, (9973, 4)))
+    optimizer = optim.SASA(x, 1e-3, statistic="yaida")
+    print_header(["Steps", "µs a step", "Growth, MB", "Checkpoint, MB", "Decisions kept"])
+    before = memory("VmRSS")
+    for end in 10**4, 10**5, 10**6, 10**7:
+        start, first = time.process_time(), optimizer.steps
+        for step in range(first, end):
+            optimizer.step(gradients[step % 9973])
+        seconds, growth = time.process_time() - start, memory("VmRSS") - before
+        stored = len(pickle.dumps(optimizer.state_dict()))
+        figures = 1e6 * seconds / (end - first), growth / 2**20, stored / 2**20
+        print_row(f"{end:,}", *figures, len(optimizer.decisions))
 
 
 if __name__ == "__main__":

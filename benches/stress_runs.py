@@ -7,6 +7,7 @@ import signal
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,18 @@ def cap(more: int | None) -> None:
     )
 
 
+def free_heap() -> list[Any]:
+    """Takes the memory that the C library holds free, which a cap would not count."""
+    taken = []
+    cap(0)
+    for size in 1 << 22, 1 << 18:
+        with suppress(MemoryError):
+            while True:
+                taken.append(np.empty(size, np.uint8))
+    cap(None)
+    return taken
+
+
 def in_child(call: Callable[[], Any], more: int | None = None) -> int:
     """How ``call`` ends in a forked child: ``DONE``, ``REFUSED`` by a MemoryError, ``FAILED`` by
     another exception, or the exit code of a child that died."""
@@ -37,6 +50,7 @@ def in_child(call: Callable[[], Any], more: int | None = None) -> int:
     try:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.alarm(600)
+        _taken = more is not None and free_heap()
         cap(more)
         try:
             call()

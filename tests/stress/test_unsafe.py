@@ -65,9 +65,3 @@ def test_sparse_rows_that_reach_the_last_column(dtype, index, intercept):
     for method in "newton", "arc", "svrg", "saga", "sdca":
         found = statopt.minimize(ERM(rows, y, **options), method=method).fun
         assert found == pytest.approx(expected, rel=2e-6)
-
-
-def test_a_reserve_of_several_pieces_is_taken_and_given_back():
-    wide = sp.csr_array(([1.0, 1.0], [0, 2**20 - 1], [0, 1, 2]), shape=(2, 2**20))
-    result = statopt.minimize(ERM(wide, [1, 1], loss="squared", l2=0.5))
-    assert result.x[-1] == pytest.approx(0.5, abs=1e-3)

@@ -4,23 +4,22 @@
 //! the call ends there with an error. So the reserve must cover what is allocated between two.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Too large for the heaps of glibc's threads, so that a freed piece serves any thread. One piece is
-/// always held, which covers small problems at no cost.
-const PIECE: Layout = Layout::new::<[usize; (64 << 20) / size_of::<usize>()]>();
+use memmap2::{MmapMut, MmapOptions};
 
-static HELD: Mutex<Held> = Mutex::new(Held { newest: 0, count: 0, claimed: 0 });
+/// The reserve is a whole number of these, and one more than its claims round to. So a small
+/// problem finds its share there already.
+const UNIT: usize = 32 << 20;
+
+static HELD: Mutex<Held> = Mutex::new(Held { space: None, claimed: 0 });
 static SHORT: AtomicBool = AtomicBool::new(true);
 static REFUSALS: AtomicUsize = AtomicUsize::new(0);
 
-/// A stack of pieces, each of which begins with the address of the one before. The allocator locks
-/// it, so it takes its memory straight from the system.
+/// The allocator locks this, so nothing may be allocated while it is locked.
 struct Held {
-    newest: usize,
-    count: usize,
+    space: Option<MmapMut>,
     /// The bytes of every [`Reserve`] that lives.
     claimed: usize,
 }
@@ -32,17 +31,11 @@ impl Held {
 
     /// Holds what is claimed, and `more` bytes; or, if it cannot, nothing.
     fn set_aside(&mut self, more: usize) -> bool {
-        let wanted = 1 + (self.claimed + PIECE.size() / 2).saturating_add(more) / PIECE.size();
-        self.release_to(wanted);
-        while self.count < wanted {
-            // SAFETY: the layout is not empty.
-            let Some(piece) = NonNull::new(unsafe { System.alloc(PIECE) }) else {
-                self.hand_over();
-                return false;
-            };
-            // SAFETY: the piece is new, and its layout is that of an array of `usize`.
-            unsafe { piece.cast().write(self.newest) };
-            (self.newest, self.count) = (piece.as_ptr().expose_provenance(), self.count + 1);
+        let wanted = (self.claimed + 3 * UNIT / 2).saturating_add(more) / UNIT * UNIT;
+        if self.space.as_ref().is_none_or(|space| space.len() != wanted) {
+            self.hand_over();
+            let Some(space) = untouched(wanted) else { return false };
+            self.space = Some(space);
         }
         self.claimed += more;
         SHORT.store(false, Relaxed);
@@ -50,21 +43,16 @@ impl Held {
     }
 
     fn hand_over(&mut self) {
-        self.release_to(0);
+        self.space = None;
         SHORT.store(true, Relaxed);
     }
+}
 
-    fn release_to(&mut self, count: usize) {
-        while self.count > count {
-            let piece = ptr::with_exposed_provenance_mut::<usize>(self.newest);
-            // SAFETY: `count` is not zero, so `newest` is a live piece that `set_aside` took from
-            // `System` with this layout and wrote an address to. Nothing else refers to it.
-            unsafe {
-                (self.newest, self.count) = (piece.read(), self.count - 1);
-                System.dealloc(piece.cast(), PIECE);
-            }
-        }
-    }
+/// Straight from the system: what the C library holds free may be out of another thread's reach.
+fn untouched(bytes: usize) -> Option<MmapMut> {
+    // memmap2 would allocate a message for its own refusal of such a length.
+    isize::try_from(bytes).ok()?;
+    MmapOptions::new().len(bytes).no_reserve_swap().map_anon().ok()
 }
 
 /// Sets the reserve aside again if it has been handed over. False means that memory has run out.
@@ -74,9 +62,7 @@ pub fn replenish() -> bool {
 
 /// Whether `bytes` can be had beside the reserve, for what does not go through the allocator.
 pub fn is_free(bytes: usize) -> bool {
-    // Without `black_box` the compiler may remove an allocation that nothing uses.
-    let mut space = Vec::<u8>::new();
-    std::hint::black_box(&mut space).try_reserve_exact(bytes).is_ok() && replenish()
+    replenish() && untouched(bytes).is_some()
 }
 
 /// How many allocations have failed even with the reserve.
