@@ -5,6 +5,7 @@ mod cubic;
 mod distributed;
 mod erm;
 mod matrix;
+mod plain;
 mod regularizer;
 mod run;
 mod stats;

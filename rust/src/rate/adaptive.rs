@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::armijo::Found;
-use super::controller::{Control, Decision, Phase, Plan, Statistic, Verdict};
+use super::control::{Control, Decision, Phase, Plan, Statistic, Verdict};
 use super::cuts::Cuts;
 use super::warmup::{Comparison, FIRST_RATE, Warmup};
 use crate::error::{Result, non_negative, positive};

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::controller::{Statistic, Verdict};
+use super::control::{Statistic, Verdict};
 use crate::error::{Result, non_negative, require};
 use crate::stats::{Estimator, Interval, StationarityTest};
 

@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod armijo;
+mod control;
 mod controller;
 mod cuts;
 mod published;
@@ -9,6 +10,7 @@ mod warmup;
 
 pub use adaptive::{Adaptive, Settings};
 pub use armijo::Found;
-pub use controller::{Control, Controller, Decision, Phase, Plan, Statistic, Verdict};
+pub use control::{Control, Decision, Phase, Plan, Statistic, Verdict};
+pub use controller::Controller;
 pub use published::{Published, PublishedSettings};
 pub use warmup::Comparison;

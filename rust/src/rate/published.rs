@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::armijo::{Armijo, Found};
-use super::controller::{Control, Decision, Phase, Plan, Statistic, Verdict};
+use super::control::{Control, Decision, Phase, Plan, Statistic, Verdict};
 use crate::error::{Result, non_negative, positive, require};
 use crate::stats::{Estimator, Interval, Recent, StationarityTest, slope_test};
 

@@ -3,9 +3,6 @@
 use std::array::from_fn;
 use std::ops::{Add, Mul, Sub};
 
-/// Elements that stay in the first-level cache.
-pub const BLOCK: usize = 1024;
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dtype {
     F64,

@@ -9,7 +9,7 @@ mod table;
 mod vector;
 
 pub use compare::Compare;
-pub use kernel::{BLOCK, Dtype, Kernel, Real};
+pub use kernel::{Dtype, Kernel, Real};
 pub use models::{Block, DualAveraging, truncated_share};
 pub use qhm::{Qhm, gather};
 pub use table::{Span, Table};

@@ -5,7 +5,7 @@ use pyo3::types::PyString;
 use pyo3::{IntoPyObjectExt, intern};
 use pythonize::pythonize;
 
-use crate::python::stats::{parse, restore};
+use crate::python::plain::{parse, restore};
 use crate::rate::{Adaptive, Comparison, Controller, Found, Phase, Plan, Published, Statistic};
 
 #[pyclass(name = "Controller", module = "statopt._core")]
