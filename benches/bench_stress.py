@@ -94,12 +94,13 @@ def salsa(x, gradient):
         optimizer.step(gradient)
 
 
+# The data, the megabytes that a call may take beyond them, and the calls.
 SCALED = {
-    text: {
+    (text, 3500): {
         "logistic, RCV1-shaped, 2M rows": logistic,
         "L1 logistic, the same": partial(logistic, l1=1e-5),
     },
-    table: {
+    (table, 1000): {
         "LogisticRegression, 1M x 100": linear_model.LogisticRegression().fit,
         "Lasso, the same": linear_model.Lasso(1e-3).fit,
         "logistic in 8 shards, the same": sharded,
@@ -110,9 +111,13 @@ SCALED = {
             problems.MeanSemideviation(X, risk_aversion=0.5)
         ),
     },
-    spectrum: {"sparse cubic subproblem, 10M": lambda H, g: cubic.solve_subproblem(g, H, 1.0)},
-    lambda times: (dense(4_000_000 * times, 1).ravel(),): {"OLBM, 40M": stats.mean_interval},
-    lambda times: np.ones((2, 11_700_000 * times), "f4"): {"10 steps of SALSA, 117M": salsa},
+    (spectrum, 3000): {
+        "sparse cubic subproblem, 10M": lambda H, g: cubic.solve_subproblem(g, H, 1.0)
+    },
+    (lambda times: (dense(4_000_000 * times, 1).ravel(),), 100): {"OLBM, 40M": stats.mean_interval},
+    (lambda times: np.ones((2, 11_700_000 * times), "f4"), 2000): {
+        "10 steps of SALSA, 117M": salsa
+    },
 }
 
 
@@ -135,13 +140,12 @@ def measured(call, data, more):
 
 def scale():
     print_header(["Call", "Data, MB", "Cap, MB", "Taken, MB", "Seconds", "Over a tenth the size"])
-    for make, calls in SCALED.items():
+    for (make, more), calls in SCALED.items():
         small, large = make(1), make(10)
-        more = (3000 if make is spectrum else 2000 if salsa in calls.values() else 1000) << 20
         for name, call in calls.items():
             tenth = min(measured(call, small, None)[0] for _ in range(2))
-            seconds, taken = measured(call, large, more)
-            print_row(name, size(large) >> 20, more >> 20, taken >> 20, seconds, seconds / tenth)
+            seconds, taken = measured(call, large, more << 20)
+            print_row(name, size(large) >> 20, more, taken >> 20, seconds, seconds / tenth)
         del small, large
 
 

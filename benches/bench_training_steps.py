@@ -114,7 +114,7 @@ def arrays(sizes, dtype):
 
 
 def tensors(sizes, dtype):
-    params, gradients = ([torch.from_numpy(a).to(dtype) for a in c] for c in arrays(sizes, "f4"))
+    params, gradients = ([torch.tensor(a, dtype=dtype) for a in c] for c in arrays(sizes, "f4"))
     for x, g in zip(params, gradients, strict=True):
         x.requires_grad_().grad = g
     return [params]
