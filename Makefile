@@ -14,8 +14,9 @@ WHEEL := $(CACHE)/wheel/bin
 # zig links against glibc 2.17, whatever this machine has.
 MANYLINUX := $(if $(filter Linux,$(shell uname -s)),--zig --compatibility manylinux2014)
 
-.PHONY: demo test lint docs figures wheel check-wheel check-lowest bench bench-kernels bench-linear \
-    bench-training bench-composite bench-cubic bench-clusters bench-wheel
+.PHONY: demo test lint docs figures wheel check-wheel check-lowest check-valgrind bench \
+    bench-kernels bench-linear bench-training bench-composite bench-cubic bench-clusters \
+    bench-stress bench-wheel
 
 demo: install-demo
 ifeq ($(origin DATA),command line)
@@ -53,6 +54,12 @@ check-wheel:
 check-lowest:
 	$(PYTHON) .ci/check_wheel.py dist lowest
 
+# CPython and the loader have reports of their own, so only one that names the extension fails.
+check-valgrind: install-test
+	PYTHONMALLOC=malloc PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 valgrind -q --log-file="$(CACHE)/valgrind.log" \
+	    "$(TEST)/python" -m pytest -q --noconftest tests/stress/test_unsafe.py
+	! grep -B12 _core.abi3 "$(CACHE)/valgrind.log"
+
 # $(call run,ENVIRONMENT,PATTERNS) runs the benchmarks whose names match.
 run = @for script in $(wildcard $(2:%=benches/bench_%.py)); do \
     $(ONE_THREAD) "$(CACHE)/$(1)/bin/python" $$script || exit; done
@@ -80,6 +87,9 @@ bench-clusters: install-cluster
 
 bench-training: install-training
 	$(call run,training,training*)
+
+bench-stress: install-demo
+	$(call run,demo,stress)
 
 bench-wheel: wheel environment-demo
 	rm -rf build/native

@@ -55,6 +55,14 @@ def test_a_missing_extra_says_what_to_install(module, library, package):
     assert f"statopt.{module} needs" in message and "install" in message and package in message
 
 
+def test_dask_input_without_distributed_says_what_to_install():
+    done = python(
+        "import sys; sys.modules['distributed'] = None; import statopt, dask.array as da\n"
+        "statopt.problems.ERM(da.ones((4, 2)), da.ones(4), loss='squared')"
+    )
+    assert 'pip install "dask[distributed]"' in done.stderr.splitlines()[-1]
+
+
 @pytest.mark.parametrize("module", [module for module, _, _ in NEEDS])
 def test_a_module_that_was_not_imported_says_how_to(module):
     message = python(f"import statopt; statopt.{module}").stderr.splitlines()[-1]
