@@ -1,6 +1,6 @@
 """The ready-made composite problems against SLSQP with analytic gradients, on one thread.
 
-    python benches/bench_composite.py [semideviation] [variance] [dro] [cvxpy] [--small]
+    python benches/bench_composite.py [semideviation] [variance] [dro] [cvxpy]
 
 Times are CPU times of the whole call, from arrays to answer: set OMP_NUM_THREADS=1. statopt runs
 with its defaults and proves a relative gap of 1e-6. SLSQP gets, with hindsight, the loosest
@@ -21,8 +21,8 @@ import statopt
 from statopt.problems import GroupDRO, MeanSemideviation, MeanVariance
 from timing import best_times, print_header, print_row
 
-SIZES = [100_000] if "--small" in sys.argv else [100_000, 1_000_000]
-CONDITIONS = {"well": False, "badly": True}
+# SLSQP would take minutes on a million badly conditioned rows.
+SHAPES = (100_000, "well"), (100_000, "badly"), (1_000_000, "well")
 COLUMNS = "statopt, ms", "passes", "peer, ms", "peer's error", "speed-up"
 L2 = 1e-4
 
@@ -30,21 +30,23 @@ L2 = 1e-4
 def compare(cells: tuple[Any, ...], make: Callable[[], Any], peer: Any, objective: Any) -> None:
     """``peer(ftol)`` returns a point, and ``objective`` its value."""
     optimum = statopt.minimize(make(), tol=1e-10).fun
-    for ftol in abs(optimum) * 10.0 ** -np.arange(3, 14):
+    for ftol in abs(optimum) * 10.0 ** -np.arange(4, 14):
         error = (objective(peer(ftol)) - optimum) / abs(optimum)
         if error <= 1e-6:
             break
     calls = {"ours": lambda: statopt.minimize(make(), n_threads=1), "peer": partial(peer, ftol)}
-    passes, times = calls["ours"]().passes, best_times(calls, repeats=15, patience=1.5)
+    passes, times = calls["ours"]().passes, best_times(calls, repeats=15, patience=2.5)
     ours, theirs = 1e3 * times["ours"], 1e3 * times["peer"]
     print_row(*cells, ours, passes, theirs, f"{abs(error):.0e}", theirs / ours)
 
 
 def returns() -> Iterator[tuple[str, Any]]:
     yield "Fama-French, 25,982 x 10", data.fama_french()
-    for n in SIZES:
-        for word, hard in CONDITIONS.items():
-            yield f"{n:,} x 100, {word} conditioned", data.synthetic_returns(n, 100, hard=hard)
+    for n, word in SHAPES:
+        yield (
+            f"{n:,} x 100, {word} conditioned",
+            data.synthetic_returns(n, 100, hard=word == "badly"),
+        )
 
 
 def semideviation() -> None:
@@ -69,9 +71,11 @@ def variance() -> None:
 def grouped() -> Iterator[tuple[str, Any]]:
     yield "Adult, standardised", data.adult_groups(raw=False)
     yield "Adult, raw", data.adult_groups(raw=True)
-    for n in SIZES:
-        for word, hard in CONDITIONS.items():
-            yield f"{n:,} x 100, {word} conditioned", data.synthetic_groups(n, 100, hard=hard)
+    for n, word in SHAPES:
+        yield (
+            f"{n:,} x 100, {word} conditioned",
+            data.synthetic_groups(n, 100, hard=word == "badly"),
+        )
 
 
 def dro() -> None:

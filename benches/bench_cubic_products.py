@@ -36,17 +36,22 @@ def model(g, H, sigma, x):
 
 
 def main():
-    print_header(["d", "case", "ms", "glrt / ours", "our minimum", "glrt's"])
+    print_header(["d", "case", "ms", "glrt / ours", "given a function", "our minimum", "glrt's"])
     for side in (100, 1000):
         line = sp.diags_array([-1.0, 1.5, -1.0], offsets=[-1, 0, 1], shape=(side, side))
         grid = sp.kronsum(line, line, "csr")
         g = np.random.default_rng(0).standard_normal(side**2) / side
         hard = np.append(g, 0), sp.block_diag([grid, [[-2.0]]], "csr")
         for name, case in {"indefinite": (g, grid, 10.0), "hard": (*hard, 10.0)}.items():
-            calls = {"ours": partial(solve_subproblem, *case), "glrt": partial(glrt, *case)}
-            times = best_times(calls)
-            minima = f"{model(*case, calls['ours']().x):.8f}", f"{calls['glrt']():.8f}"
-            print_row(side**2, name, 1e3 * times["ours"], times["glrt"] / times["ours"], *minima)
+            calls = {
+                "matrix": partial(solve_subproblem, *case),
+                "function": partial(solve_subproblem, case[0], case[1].dot, case[2]),
+                "glrt": partial(glrt, *case),
+            }
+            times = best_times(calls, repeats=30, patience=1.0)
+            ratios = (times["glrt"] / times[given] for given in ("matrix", "function"))
+            minima = f"{model(*case, calls['matrix']().x):.8f}", f"{calls['glrt']():.8f}"
+            print_row(side**2, name, 1e3 * times["matrix"], *ratios, *minima)
 
 
 if __name__ == "__main__":

@@ -144,6 +144,13 @@ def test_a_large_table_in_a_box():
     assert result.x.max() == 90 and slopes @ (result.x - 90 * (slopes < 0)) < 1e-5 * result.fun
 
 
+def test_a_matrix_too_large_to_form():
+    rng = np.random.default_rng(0)
+    before, after, rewards = *rng.normal(size=(2, 20, 6000)), rng.normal(size=20)
+    result = minimize(PolicyEvaluation(before, after, rewards, discount=0.5))
+    np.testing.assert_allclose((before - 0.5 * after) @ result.x, rewards, atol=1e-6)
+
+
 def test_bad_arguments(data):
     before, after, rewards = data
     with pytest.raises(ValueError, match="next_features must have shape"):

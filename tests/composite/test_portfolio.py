@@ -265,3 +265,17 @@ def test_an_empty_portfolio_is_exactly_empty():
     )
     result = minimize(problem)
     assert result.fun == 0 and not result.x.any()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_too_many_assets_and_periods_to_factor(kind):
+    returns = sp.csr_array(sp.random(3000, 1600, 0.005, random_state=np.random.default_rng(0)))
+    returns.data -= 0.4
+    result = minimize(kind(returns, risk_aversion=5))
+    means = returns.mean(0)
+    short = means @ result.x - returns @ result.x
+    pulls = (
+        2 * short if kind is MeanVariance else short.clip(0) / np.sqrt(np.mean(short.clip(0) ** 2))
+    )
+    slopes = 5 * (pulls.mean() * means - pulls @ returns / 3000) - means
+    assert result.success and slopes @ result.x - slopes.min() < 1e-2 * abs(result.fun)
