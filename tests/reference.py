@@ -159,6 +159,15 @@ def labelled(X, loss, rng):
     return labels
 
 
+def partly_separable(seed):
+    """Rows that a category sets apart, though it has no column of its own; and their classes."""
+    rng = np.random.default_rng(seed)
+    X, classes = rng.normal(size=(600, 6)), 2 + seed % 3
+    y = (X @ rng.normal(size=(6, classes)) / 2 + rng.gumbel(size=(600, classes))).argmax(1)
+    category = np.where((y == 1) & (rng.random(600) < 0.1), 0, rng.integers(1, 4, 600))
+    return np.column_stack([X, category[:, None] == np.arange(1, 4)]), y
+
+
 def plain_case(loss, rows=120, columns=10, seed=0, **fields):
     """Well-scaled columns, half of whose entries are zero."""
     rng = np.random.default_rng(seed)

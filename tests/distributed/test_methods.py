@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 
 import corpora
 import statopt
-from reference import LOSSES, Case, awkward_case, plain_case
+from reference import LOSSES, Case, awkward_case, partly_separable, plain_case
 from sharding import METHODS, assert_same_answer, problem_of, split
 from statopt import minimize
 from statopt._shards import Link
@@ -202,10 +202,19 @@ def test_separation_is_named():
     X = np.linspace(-1, 1, 20)[:, None]
     with pytest.warns(statopt.ConvergenceWarning, match="Perfect separation"):
         assert minimize(ERM(split(X, [5]), X[:, 0] > 0, loss="logistic")).status == "unbounded"
-    case = plain_case("logistic", fit_intercept=True)
-    rare = np.column_stack([case.X, (case.y > 0) & (np.arange(120) < 9)])
-    with pytest.warns(statopt.ConvergenceWarning, match="separation"):
-        assert minimize(problem_of(case.but(X=rare))).status == "stalled"
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_partial_separation_is_named_as_on_one_machine(seed):
+    X, y = partly_separable(seed)
+    loss = "logistic" if y.max() == 1 else "multinomial"
+    for rows in X, split(X, [200]):
+        with pytest.warns(statopt.ConvergenceWarning, match="separation"):
+            assert minimize(ERM(rows, y, loss=loss, fit_intercept=True)).status == "unbounded"
+    # Far outliers have vanishing slopes too, but there is an optimum.
+    X = X[:, :6] * np.where(np.arange(600) < 3, 1e4, 1)[:, None]
+    for rows in X, split(X, [200]):
+        assert minimize(ERM(rows, y, loss=loss, fit_intercept=True)).success
 
 
 def test_what_does_not_fit_is_refused():

@@ -5,7 +5,7 @@
 
 use super::cluster::Cluster;
 use super::shard::{SHRUNK, Sums, Want};
-use crate::erm::certificate::{self, balancing_factors, error_of_sum, least_gap};
+use crate::erm::certificate::{self, SETTLED, balancing_factors, error_of_sum, least_gap};
 use crate::error::Result;
 use crate::linalg::vector;
 use crate::run::{Halt, Limits};
@@ -20,6 +20,8 @@ pub struct Audit {
     errors: Vec<f64>,
     /// The estimate below which the next proof is tried.
     worthwhile: f64,
+    /// Where there may be no optimum: the point since which the objective has settled, and its value.
+    settled: (Vec<f64>, f64),
     least_fun: f64,
     least_violation: f64,
     steps: usize,
@@ -34,6 +36,7 @@ impl Default for Audit {
             all_right: false,
             errors: Vec::new(),
             worthwhile: f64::INFINITY,
+            settled: (Vec::new(), f64::INFINITY),
             least_fun: f64::INFINITY,
             least_violation: f64::INFINITY,
             steps: 0,
@@ -46,6 +49,32 @@ impl Default for Audit {
 impl Cluster<'_> {
     /// The proven gap of the adopted point, given the gradient `at` the point `y`.
     pub fn review(
+        &mut self,
+        y: &[f64],
+        at: &Sums,
+        limits: Limits,
+        stuck: Option<Halt>,
+    ) -> Result<(f64, Option<Halt>)> {
+        let (gap, halt) = self.prove(y, at, limits, stuck)?;
+        if !certificate::may_separate(self.state.problem) {
+            return Ok((gap, halt));
+        }
+        // A gap that forgives rounding cannot tell an optimum from an infimum. Only on the way to
+        // an infimum do rows go on moving once the objective has settled.
+        if self.state.fun < (1.0 - SETTLED) * self.audit.settled.1 {
+            self.audit.settled = (self.state.x.clone(), self.state.fun);
+        }
+        let ending = gap <= self.state.target(limits) || matches!(halt, Some(Halt::Stalled(_)));
+        if ending && self.audit.settled.1.is_finite() && self.audit.settled.0 != self.state.x {
+            let (earlier, x) = (self.audit.settled.0.clone(), self.state.x.clone());
+            if self.ask([(&x, Want::Drift(&earlier))])?[0].drifts {
+                return Ok((f64::INFINITY, Some(certificate::partial_separation())));
+            }
+        }
+        Ok((gap, halt))
+    }
+
+    fn prove(
         &mut self,
         y: &[f64],
         at: &Sums,

@@ -3,6 +3,8 @@
 //! A request and its reply are flat vectors. Shards keep nothing between rounds and every entry of
 //! a reply is a sum over rows, so any shard can be asked again, anywhere, and replies just add up.
 
+use std::f64::consts::LN_2;
+
 use crate::erm::certificate;
 use crate::error::{Error, Result};
 use crate::linalg::vector;
@@ -15,7 +17,7 @@ use crate::run::Workers;
 /// Besides 1, the scale of the duals at which the minorant is measured.
 pub(super) const SHRUNK: f64 = 0.999;
 
-const SCALARS: usize = 6;
+const SCALARS: usize = 7;
 
 /// What to measure at a point, besides the risk.
 #[derive(Clone, Copy)]
@@ -30,13 +32,15 @@ pub(super) enum Want<'a> {
         factors: &'a [f64],
         sum_error: f64,
     },
+    /// Whether some row's slope differs widely from its slope at this earlier point.
+    Drift(&'a [f64]),
 }
 
 impl Want<'_> {
     pub fn passes(self) -> f64 {
         match self {
             Self::Value => 0.5,
-            Self::Gradient => 1.0,
+            Self::Gradient | Self::Drift(_) => 1.0,
             Self::Curvature => 2.0,
             Self::Proof { sum_error, .. } => 1.0 + f64::from(sum_error > 0.0),
         }
@@ -48,7 +52,7 @@ impl Want<'_> {
         let flows = usize::from(design.intercept) * classes.saturating_mul(classes).max(2);
         let moments = design.penalized() + classes;
         match self {
-            Self::Value => [SCALARS, 0, 0, 0, 0, 0],
+            Self::Value | Self::Drift(_) => [SCALARS, 0, 0, 0, 0, 0],
             Self::Gradient => [SCALARS, flows, size, 0, 0, 0],
             Self::Curvature => [SCALARS, flows, size, moments, moments, 0],
             Self::Proof { sum_error, .. } => {
@@ -64,6 +68,7 @@ impl Want<'_> {
             Self::Gradient => (1.0, &[][..], 0.0),
             Self::Curvature => (2.0, &[][..], 0.0),
             Self::Proof { factors, sum_error } => (3.0, factors, sum_error),
+            Self::Drift(earlier) => (4.0, earlier, 0.0),
         };
         request.extend([code, sum_error, factors.len() as f64]);
         request.extend(factors);
@@ -79,7 +84,8 @@ fn read<'a>(request: &mut &'a [f64], design: &Design) -> Option<(&'a [f64], Want
         0 => Want::Value,
         1 => Want::Gradient,
         2 => Want::Curvature,
-        _ if [0, design.classes.max(2)].contains(&factors.len()) => {
+        4 if factors.len() == design.dimension() => Want::Drift(factors),
+        3 if [0, design.classes.max(2)].contains(&factors.len()) => {
             Want::Proof { factors, sum_error }
         }
         _ => return None,
@@ -104,6 +110,7 @@ pub(super) struct Sums {
     /// The root mean squares of the margins and of the slopes.
     pub sizes: [f64; 2],
     pub all_right: bool,
+    pub drifts: bool,
     pub flows: Vec<f64>,
     pub gradient: Vec<f64>,
     pub moments: Moments,
@@ -120,6 +127,7 @@ impl Sums {
             minorants: [scalars[1], scalars[2]],
             sizes: [scalars[3].sqrt(), scalars[4].sqrt()],
             all_right: scalars[5] == 0.0,
+            drifts: scalars[6] > 0.0,
             flows,
             gradient,
             moments: Moments { first, second },
@@ -163,6 +171,11 @@ pub fn answer(
             }
         }
         vector::axpy(1.0, &measure(risk, &at, want, balanced.as_deref()), scalars);
+        if let Want::Drift(earlier) = want {
+            let mut before = risk.blank()?;
+            risk.evaluate_value(earlier, &mut before, workers)?;
+            scalars[6] += f64::from(drifts(risk, &before.slopes, &at.slopes));
+        }
         vector::axpy(1.0, &at.gradient, gradient);
         if !flows.is_empty() {
             vector::axpy(1.0, &certificate::flows(risk, &at.slopes)?, flows);
@@ -189,7 +202,17 @@ fn measure(risk: &Risk, at: &Evaluation, want: Want, balanced: Option<&[f64]>) -
         _ => 0.0,
     };
     let wrong = f64::from(!certificate::classifies_all(risk, &at.slopes));
-    [at.value, whole, shrunk, square(&at.margins), square(&at.slopes), wrong]
+    [at.value, whole, shrunk, square(&at.margins), square(&at.slopes), wrong, 0.0]
+}
+
+/// Whether a slope has halved or doubled. A far outlier's must change by more, since its margin
+/// is known only to a share of its size.
+fn drifts(risk: &Risk, before: &[f64], after: &[f64]) -> bool {
+    let depth = |slope: f64| -slope.abs().max(f64::MIN_POSITIVE).ln();
+    before.iter().zip(after).enumerate().any(|(at, (&before, &after))| {
+        risk.weights[at / risk.design.classes] > 0.0
+            && (depth(before) - depth(after)).abs() > LN_2 + 0.01 * depth(after)
+    })
 }
 
 /// The curvature that a preconditioner assumes. Where a loss has none, rows keep a little, which

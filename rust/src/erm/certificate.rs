@@ -16,6 +16,9 @@ use crate::model::risk::{Evaluation, Risk};
 use crate::model::sweep::{Design, Entries, Sweep};
 use crate::run::{Halt, Workers};
 
+/// A fall this small, relative to the objective, leaves any optimum near at hand.
+pub const SETTLED: f64 = 1e-10;
+
 /// Whether a gradient within its own rounding error of the penalty's slope counts as equal to it.
 /// An unpenalised unknown has no finite gap otherwise. It costs a pass.
 #[derive(Clone, Copy, PartialEq)]
@@ -158,6 +161,18 @@ pub fn separation(problem: &Problem, x: &[f64], all_right: impl FnOnce() -> bool
         let why = "Perfect separation: the classes are separable, so the loss has no minimum.";
         Halt::Unbounded(format!("{why} Add an L2 or L1 penalty."))
     })
+}
+
+/// Whether rows that are separable from the rest would leave the problem without an optimum.
+pub fn may_separate(problem: &Problem) -> bool {
+    problem.risk.loss.has_tail() && problem.penalty.is_none()
+}
+
+/// The verdict on a run whose objective has [`SETTLED`] while some rows' slopes go on falling.
+pub fn partial_separation() -> Halt {
+    let why = "Quasi-complete separation: some rows are separable from the rest, so the loss has no \
+        minimum and some coefficients grow without bound. Add an L2 or L1 penalty.";
+    Halt::Unbounded(why.into())
 }
 
 /// The lesser gap at `w` of balanced duals as they are, and shrunk until the L1 term can hold

@@ -15,7 +15,7 @@ mod tighten;
 
 pub use self::plan::Plan;
 pub use self::tighten::Tightener;
-use super::certificate::{Repair, Rounding};
+use super::certificate::{Repair, Rounding, SETTLED, may_separate, partial_separation};
 use super::state::State;
 use crate::error::Result;
 use crate::linalg::vector;
@@ -199,7 +199,7 @@ impl<'a> Newton<'a> {
         search::center(problem, &self.state.x, &mut step);
         let decrement =
             -0.5 * search::slope(problem, &self.state.x, &step, 0.0, &self.state.at.gradient);
-        if exact && decrement <= target.max(tighten::SETTLED * self.state.fun) {
+        if exact && decrement <= target.max(SETTLED * self.state.fun) {
             let (gap, halt) = tighten::with_step(&mut self.state, &step, decrement, self.idle > 0)?;
             if gap <= target || halt.is_some() {
                 return Ok((gap, halt));
@@ -255,6 +255,12 @@ impl Method for Newton<'_> {
             gap = gap.min(estimate);
         } else if gap > target && (estimate <= target || ending) {
             gap = gap.min(self.state.plain_gap()?);
+        }
+        if (gap <= target || matches!(halt, Some(Halt::Stalled(_))))
+            && may_separate(self.state.problem)
+            && tighten::hides_separation(&mut self.state, self.model.as_mut())?
+        {
+            halt = Some(partial_separation());
         }
         if let Some(Halt::Unbounded(_)) = halt {
             gap = f64::INFINITY;

@@ -1,13 +1,17 @@
 //! Gaps that are as tight as the true error, for where the slopes' own gap is loose or infinite.
 
+use std::mem::swap;
+
 use super::{Demand, Model, Plan, rounding_for, search};
-use crate::erm::certificate::Rounding;
+use crate::erm::certificate::{Rounding, SETTLED, may_separate, partial_separation};
 use crate::erm::state::State;
-use crate::error::Result;
+use crate::error::{Result, filled};
+use crate::linalg::vector;
+use crate::model::sweep::Entries;
 use crate::run::{Generator, Halt, Limits};
 
-/// A Newton decrement this small, relative to the objective, leaves any optimum near at hand.
-pub(super) const SETTLED: f64 = 1e-10;
+/// A slope this small may be lost in the rounding of a Hessian.
+const FAINT: f64 = 1e-9;
 
 /// The gap after an exact Newton step, or the verdict that there is no optimum.
 pub(super) fn with_step(
@@ -18,12 +22,45 @@ pub(super) fn with_step(
 ) -> Result<(f64, Option<Halt>)> {
     let problem = state.problem;
     let repair = state.newton_gap(&problem.risk.design, step, rounding_for(state, stuck))?;
-    if !(repair.vanishing && problem.risk.loss.has_tail() && problem.penalty.is_none()) {
+    if !(repair.vanishing && may_separate(problem)) {
         return Ok((repair.gap, None));
     }
-    let why = "Quasi-complete separation: some rows are separable from the rest, so the loss has no \
-        minimum and some coefficients grow without bound. Add an L2 or L1 penalty.";
-    Ok((f64::INFINITY, (decrement <= SETTLED * state.fun).then(|| Halt::Unbounded(why.into()))))
+    Ok((f64::INFINITY, (decrement <= SETTLED * state.fun).then(partial_separation)))
+}
+
+/// Whether rows are being separated whose slopes are already too small to steer a Newton step.
+///
+/// They get a push. If the Hessian answers with a direction that helps some rows and harms none,
+/// the loss falls along it for ever.
+pub(super) fn hides_separation(state: &mut State, model: &mut dyn Model) -> Result<bool> {
+    let (risk, classes) = (&state.problem.risk, state.problem.risk.design.classes);
+    let mut pushes: Vec<f64> = state.at.slopes.iter().map(|r| f64::from(r.abs() < FAINT)).collect();
+    for (row, &y) in pushes.chunks_exact_mut(classes).zip(risk.targets) {
+        vector::scale(if classes == 1 { -y * FAINT } else { FAINT }, row);
+        risk.loss.make_feasible(row, y);
+    }
+    if vector::max_abs(&pushes) == 0.0 || model.exact_cost().is_none() {
+        return Ok(false);
+    }
+    let mut gradient = filled(0.0, state.x.len())?;
+    risk.combine(&pushes, Entries::Plain, &mut gradient, &state.workers)?;
+    swap(&mut gradient, &mut state.at.gradient);
+    let demand = Demand { target: 0.0, exact: true, allowance: 1.0, steps_left: 0.0 };
+    let direction = model.step(state, demand);
+    state.at.gradient = gradient;
+    let mut along = risk.blank()?;
+    risk.evaluate_value(&direction?, &mut along, &state.workers)?;
+    state.passes += 1.0;
+
+    let (mut help, mut harm) = (0.0_f64, 0.0_f64);
+    let rows = along.margins.chunks_exact(classes).zip(risk.targets).zip(risk.weights);
+    for ((moves, &y), _) in rows.filter(|&(_, &weight)| weight > 0.0) {
+        for rival in moves {
+            let gain = if classes == 1 { y * rival } else { moves[y as usize] - rival };
+            (help, harm) = (help.max(gain), harm.max(-gain));
+        }
+    }
+    Ok(harm < 1e-8 * help)
 }
 
 /// The best gap to be had where the Hessian is too large to form.
