@@ -124,7 +124,6 @@ def solve_policy(
 ) -> dict[str, Any]: ...
 def solve_group_dro(
     risk: Risk,
-    matrix: Matrix,
     members: NDArray[np.uintp],
     starts: NDArray[np.uintp],
     l2: float,

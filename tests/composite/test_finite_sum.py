@@ -107,6 +107,13 @@ def test_without_sampling_or_safeguards_it_is_gradient_descent():
     np.testing.assert_allclose(result.x, x, rtol=1e-13)
 
 
+def test_an_unguarded_run_that_climbs_returns_its_best_point():
+    options = {"step_size": 300.0, "epoch_length": 1, "safeguards": False}
+    with pytest.warns(statopt.ConvergenceWarning):
+        result = minimize(logistic(), method="sarah", max_passes=6, options=options)
+    assert result.fun == result.history.fun.min() < result.history.fun[-1]
+
+
 @on_a_budget
 @pytest.mark.parametrize("method", ["svrg", "sarah"])
 def test_an_epoch_follows_the_published_recursion(method):

@@ -147,6 +147,8 @@ def test_guards_converge_where_the_published_method_diverges(method):
         wild = minimize(problem, method=method, options=options | {"safeguards": False})
     assert wild.status == "stalled"
     assert wild.fun == wild.history.fun[0] < wild.history.fun[5]
+    advised = options | {"safeguards": False, "smoothness": 50.0}
+    case.check(minimize(problem, method=method, options=advised, max_passes=1e5))
     guarded = minimize(problem, method=method, options=options)
     case.check(guarded)
     assert np.all(np.diff(guarded.history.fun) <= 1e-13)
@@ -196,6 +198,16 @@ def test_starts_budgets_and_data_in_memory(method):
     with pytest.warns(statopt.ConvergenceWarning, match="max_passes"):
         short = minimize(problem, method=method, max_passes=3)
     assert short.fun - result.fun <= short.gap <= short.fun + 1e-14
+
+
+def test_scaling_and_memory_each_save_plain_lbfgs_rounds():
+    case = plain_case("logistic", l2=1e-3)
+    case = case.but(X=case.X * np.geomspace(1, 30, case.X.shape[1]))
+    rounds = []
+    for options in {}, {"scaled": True}, {"memory": 50}:
+        case.check(result := minimize(problem_of(case), method="lbfgs", options=options))
+        rounds.append(result.rounds)
+    assert max(rounds[1:]) < rounds[0]
 
 
 def test_separation_is_named():

@@ -1,6 +1,7 @@
 """Reaches every ``unsafe`` block with arrays that end where their allocations do, for valgrind.
 
-It imports no torch, which takes valgrind minutes.
+It imports no torch, which takes valgrind minutes. So it misses bfloat16, as well as AVX-512, which
+valgrind cannot run, and the allocator's retry, which test_memory.py reaches.
 """
 
 import numpy as np

@@ -4,7 +4,8 @@
 ``link`` what the core's solvers talk to. Only ``_dask`` imports Dask.
 """
 
-from .engine import gather_column, is_sharded, map_rows
+from .dispatch import map_rows
+from .engine import gather_column, is_sharded
 from .link import Link
 from .table import ShardedRisk, Table
 

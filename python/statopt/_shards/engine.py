@@ -92,25 +92,8 @@ class Engine:
         return answer(reading, request, length, threads, *(b for group in groups for b in group))
 
 
-def engine_for(X: Any) -> Engine:
-    if not is_dask(X):
-        return Engine()
-    from ._dask import DaskEngine
-
-    return DaskEngine()
-
-
 def gather_column(X: Any, value: Any) -> Any:
     """An input with a value for each row of the shards ``X``, as one array in this process."""
     if is_dask(value):
         return np.asarray(value.compute())
     return np.concatenate(Engine.parts("y", value, 0 if is_dask(X) else len(X))[0])
-
-
-def map_rows(function: Callable[[Any], Any], X: Any, width: int) -> Any:
-    """``function`` of each shard, stacked: a lazy array for a Dask collection."""
-    if not is_dask(X):
-        return np.concatenate([function(part) for part in X if part.shape[0]] or [function(X[0])])
-    from ._dask import map_lazily
-
-    return map_lazily(function, X, width)

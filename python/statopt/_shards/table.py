@@ -19,7 +19,8 @@ from .._risk import (
     require_weight,
 )
 from .block import Census, Reading, Rows, assemble, census_of
-from .engine import Engine, Split, engine_for
+from .dispatch import engine_for
+from .engine import Engine, Split
 
 
 class Table:
@@ -28,7 +29,9 @@ class Table:
     ``rounds`` counts the communication that this took.
     """
 
-    def __init__(self, engine: Engine, blocks: list[Any], reports: list[Census], rounds: int):
+    def __init__(
+        self, engine: Engine, blocks: list[Any], reports: list[Census], rounds: int
+    ) -> None:
         self.engine, self.blocks, self.rounds = engine, blocks, rounds
         self.groups = engine.group(blocks)
         self.ends = np.cumsum([report.shape[0] for report in reports])

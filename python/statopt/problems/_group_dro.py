@@ -94,7 +94,7 @@ class GroupDRO(CompositeProblem):
             self._model._risk,
             (self._members.view(np.uintp), self._starts.view(np.uintp)),
         )
-        return _core.solve_group_dro(risk, risk.matrix, *groups, self._model.l2, start, run)
+        return _core.solve_group_dro(risk, *groups, self._model.l2, start, run)
 
 
 def _holds_indices(groups: Any, rows: int) -> bool:

@@ -15,7 +15,9 @@ from ..problems._callbacks import function
 class _Bridge:
     """Calls a torch function on the core's arrays. What it returns is on the CPU."""
 
-    def __init__(self, fun: Callable[..., Tensor], indexed: bool, dtype: torch.dtype, device: Any):
+    def __init__(
+        self, fun: Callable[..., Tensor], indexed: bool, dtype: torch.dtype, device: Any
+    ) -> None:
         if not isinstance(dtype, torch.dtype) or not dtype.is_floating_point:
             raise TypeError(f"dtype must be a floating-point type of torch; got {dtype!r}")
         self._fun, self._indexed = function("fun", fun), indexed

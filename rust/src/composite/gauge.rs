@@ -5,7 +5,7 @@ use super::chain::Estimate;
 use super::task::Noise;
 use crate::error::Result;
 use crate::linalg::vector::{max_abs, norm};
-use crate::run::{Halt, Limits, Measure, Method, Outcome, Report, Run};
+use crate::run::{Halt, Limits, Measure, Report};
 
 /// A point or an objective beyond this has run away.
 pub const RUNAWAY: f64 = 1e100;
@@ -117,15 +117,4 @@ impl Gauge {
 /// The budget of a method that converges linearly: more passes where they are cheap.
 pub fn default_passes(task: &Task) -> f64 {
     (2e7 / task.chain.pass()).clamp(1e3, 2e4).round()
-}
-
-/// [`Run::drive`] for a descent method. Its latest point is its best, also where the objective's
-/// own rounding hides the last gains.
-pub fn drive_to_latest(run: &mut Run, method: &mut dyn Method, passes: f64) -> Result<Outcome> {
-    let mut outcome = run.drive(method, passes)?;
-    if let Some(latest) = outcome.history.last().filter(|latest| latest.gap.is_none()) {
-        outcome.record = latest.clone();
-        (outcome.point, outcome.details) = (method.point().to_vec(), method.details());
-    }
-    Ok(outcome)
 }

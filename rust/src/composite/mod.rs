@@ -22,10 +22,8 @@ mod secants;
 mod solve;
 mod stochastic;
 mod subproblem;
-mod table;
 mod task;
 
 pub use outer::Outer;
 pub use solve::{solve_composition, solve_finite_sum};
-pub use table::Table;
 use task::Task;

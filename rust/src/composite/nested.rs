@@ -286,6 +286,10 @@ impl Method for Nested<'_> {
         Ok(report)
     }
 
+    fn descends(&self) -> bool {
+        self.settings.safeguards
+    }
+
     fn point(&self) -> &[f64] {
         self.snapshot.point()
     }

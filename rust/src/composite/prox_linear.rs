@@ -266,6 +266,10 @@ impl Method for ProxLinear<'_> {
         Ok(report)
     }
 
+    fn descends(&self) -> bool {
+        self.safeguards
+    }
+
     fn point(&self) -> &[f64] {
         self.current.point()
     }

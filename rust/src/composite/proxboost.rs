@@ -191,6 +191,10 @@ impl Method for ProxBoost<'_> {
         self.gauge.report(&mut self.task, (&self.current, &[1.0], noise), limits, false)
     }
 
+    fn descends(&self) -> bool {
+        true
+    }
+
     fn point(&self) -> &[f64] {
         self.current.point()
     }

@@ -130,6 +130,10 @@ impl Method for QuasiNewton<'_> {
         self.gauge.report(&mut self.task, (&self.current, &[1.0], Noise::default()), limits, !moved)
     }
 
+    fn descends(&self) -> bool {
+        true
+    }
+
     fn point(&self) -> &[f64] {
         self.current.point()
     }

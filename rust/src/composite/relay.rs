@@ -65,6 +65,10 @@ impl Method for Relay<'_> {
         self.second.as_mut().ok_or(Error::Interrupted)?.step(limits)
     }
 
+    fn descends(&self) -> bool {
+        true
+    }
+
     fn point(&self) -> &[f64] {
         self.running().map_or(&[], Method::point)
     }

@@ -2,7 +2,7 @@
 
 use super::batches::{Estimator, Settings};
 use super::chain::Single;
-use super::gauge::{default_passes, drive_to_latest};
+use super::gauge::default_passes;
 use super::nested::Nested;
 use super::prox_linear::ProxLinear;
 use super::proxboost::ProxBoost;
@@ -33,7 +33,7 @@ pub fn solve_finite_sum(
         "rda" => Rule::Rda { rho: run.options.non_negative("rho")?.unwrap_or(0.0) },
         "proxboost" => {
             let mut method = ProxBoost::new(task, objective, x, run)?;
-            return drive_to_latest(run, &mut method, 100.0);
+            return run.drive(&mut method, 100.0);
         }
         "auto" => return auto("sarah", task, x, run),
         _ => return solve(task, x, run),
@@ -75,7 +75,7 @@ pub(super) fn solve(task: Task, x: &[f64], run: &mut Run) -> Result<Outcome> {
         ("auto" | "prox_linear", _) => {
             let (plan, passes) = (ProxLinearPlan::take(run, &task)?, default_passes(&task));
             let mut method = plan.start(task, x, run.generator())?;
-            drive_to_latest(run, &mut *method, passes)
+            run.drive(&mut *method, passes)
         }
         _ => Err(Error::invalid("method", "fit the problem", name)),
     }
@@ -88,9 +88,9 @@ fn auto(name: &str, task: Task, x: &[f64], run: &mut Run) -> Result<Outcome> {
     }
     let (passes, generator) = (default_passes(&task), run.generator());
     if task.chain.largest() >= MANY_TERMS {
-        return drive_to_latest(run, &mut Relay::new(name, task, x, generator)?, passes);
+        return run.drive(&mut Relay::new(name, task, x, generator)?, passes);
     }
-    drive_to_latest(run, &mut QuasiNewton::new(task, x, generator)?, passes)
+    run.drive(&mut QuasiNewton::new(task, x, generator)?, passes)
 }
 
 fn nested(
@@ -102,7 +102,7 @@ fn nested(
 ) -> Result<Outcome> {
     let (settings, passes) = (Settings::take(run, &task)?, default_passes(&task));
     let mut method = Nested::new(name, task, x, (estimator, settings), run.generator())?;
-    drive_to_latest(run, &mut method, passes)
+    run.drive(&mut method, passes)
 }
 
 /// The user's choices for `prox_linear`.

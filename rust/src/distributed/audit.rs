@@ -5,46 +5,13 @@
 
 use super::cluster::Cluster;
 use super::shard::{SHRUNK, Sums, Want};
-use crate::erm::certificate::{self, SETTLED, balancing_factors, error_of_sum, least_gap};
+use crate::erm::certificate::{self, SETTLED, balancing_factors, least_gap};
 use crate::error::Result;
-use crate::linalg::vector;
+use crate::linalg::vector::{self, error_of_sum};
 use crate::run::{Halt, Limits};
 
 /// Steps without progress after which a short run has stalled. A long one gets more.
 const PATIENCE: usize = 25;
-
-pub struct Audit {
-    /// Whether the adopted point classifies every row rightly.
-    pub all_right: bool,
-    /// The rounding errors of a gradient; empty until only they can stand in the way of a proof.
-    errors: Vec<f64>,
-    /// The estimate below which the next proof is tried.
-    worthwhile: f64,
-    /// Where there may be no optimum: the point since which the objective has settled, and its value.
-    settled: (Vec<f64>, f64),
-    least_fun: f64,
-    least_violation: f64,
-    steps: usize,
-    /// Steps since the objective fell, and since either it or the gradient did.
-    level: usize,
-    idle: usize,
-}
-
-impl Default for Audit {
-    fn default() -> Self {
-        Self {
-            all_right: false,
-            errors: Vec::new(),
-            worthwhile: f64::INFINITY,
-            settled: (Vec::new(), f64::INFINITY),
-            least_fun: f64::INFINITY,
-            least_violation: f64::INFINITY,
-            steps: 0,
-            level: 0,
-            idle: 0,
-        }
-    }
-}
 
 impl Cluster<'_> {
     /// The proven gap of the adopted point, given the gradient `at` the point `y`.

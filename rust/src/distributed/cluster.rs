@@ -1,6 +1,5 @@
 //! The server's view of the data: rounds of questions, and one sample.
 
-use super::audit::Audit;
 use super::shard::{Sums, Want};
 use crate::erm::problem::Problem;
 use crate::erm::state::State;
@@ -53,6 +52,40 @@ impl Sample {
         let rows = self.constant.map_or(rows, |value| rows.with_constant(value));
         let Risk { loss, design, .. } = problem.risk;
         Ok(Risk::new(rows, loss, &self.targets, &self.weights, design.intercept))
+    }
+}
+
+/// What the certificate and the verdict that a run has stalled remember between steps.
+pub(super) struct Audit {
+    /// Whether the adopted point classifies every row rightly.
+    pub all_right: bool,
+    /// The rounding errors of a gradient; empty until only they can stand in the way of a proof.
+    pub errors: Vec<f64>,
+    /// The estimate below which the next proof is tried.
+    pub worthwhile: f64,
+    /// Where there may be no optimum: the point since which the objective has settled, and its value.
+    pub settled: (Vec<f64>, f64),
+    pub least_fun: f64,
+    pub least_violation: f64,
+    pub steps: usize,
+    /// Steps since the objective fell, and since either it or the gradient did.
+    pub level: usize,
+    pub idle: usize,
+}
+
+impl Default for Audit {
+    fn default() -> Self {
+        Self {
+            all_right: false,
+            errors: Vec::new(),
+            worthwhile: f64::INFINITY,
+            settled: (Vec::new(), f64::INFINITY),
+            least_fun: f64::INFINITY,
+            least_violation: f64::INFINITY,
+            steps: 0,
+            level: 0,
+            idle: 0,
+        }
     }
 }
 

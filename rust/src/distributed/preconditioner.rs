@@ -5,12 +5,11 @@ use faer::Mat;
 
 use super::sampled::{Sampled, drop_shifts};
 use super::shard::Moments;
-use crate::erm::certificate::error_of_sum;
 use crate::erm::problem::Problem;
 use crate::error::{Result, filled};
 use crate::linalg::cholesky::Cholesky;
 use crate::linalg::conjugate::conjugate_gradients;
-use crate::linalg::vector::{self, center, reciprocal};
+use crate::linalg::vector::{self, center, error_of_sum, reciprocal};
 use crate::model::extract::Extract;
 use crate::model::gram::row_cost;
 use crate::model::risk::Risk;

@@ -6,8 +6,7 @@ use faer::Mat;
 
 use super::preconditioner::Preconditioner;
 use crate::descent::lbfgs::LowRank;
-use crate::erm::quadratic::implicit::Hessian;
-use crate::erm::quadratic::{dense, implicit};
+use crate::erm::quadratic::{Hessian, dense, implicit};
 use crate::erm::state::State;
 use crate::error::{Result, filled};
 use crate::linalg::vector::{self, dot, reciprocal};

@@ -10,7 +10,7 @@ use super::penalty::Penalty;
 use super::problem::Problem;
 use super::state::State;
 use crate::error::{Result, filled};
-use crate::linalg::vector;
+use crate::linalg::vector::{self, error_of_sum};
 use crate::model::curvature::{Curvature, trace};
 use crate::model::risk::{Evaluation, Risk};
 use crate::model::sweep::{Design, Entries, Sweep};
@@ -244,11 +244,6 @@ pub fn forgive(penalty: &Penalty, w: &[f64], errors: &[f64], gradient: &mut [f64
 /// The relative error of a sum over the rows.
 pub fn sum_error(risk: &Risk) -> f64 {
     error_of_sum(risk.count())
-}
-
-/// The relative error of a sum of `count` terms. Equal terms round alike, so part of it is linear.
-pub fn error_of_sum(count: usize) -> f64 {
-    (16.0 + (count as f64).sqrt() + count as f64 / 32.0) * f64::EPSILON
 }
 
 /// The weighted sums of feasible duals that tell how to balance them: of the positive and the

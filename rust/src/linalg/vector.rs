@@ -119,3 +119,8 @@ pub fn transform(matrix: &faer::Mat<f64>, v: &mut [f64]) {
     });
     v.copy_from_slice(&image);
 }
+
+/// The relative error of a sum of `count` terms. Equal terms round alike, so part of it is linear.
+pub fn error_of_sum(count: usize) -> f64 {
+    (16.0 + (count as f64).sqrt() + count as f64 / 32.0) * f64::EPSILON
+}

@@ -3,6 +3,7 @@
 pub mod curvature;
 mod dense;
 pub mod extract;
+mod fused;
 pub mod gram;
 pub mod inspect;
 pub mod kernel;

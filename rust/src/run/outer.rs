@@ -65,6 +65,11 @@ pub trait Method {
     /// The point of the last report.
     fn point(&self) -> &[f64];
 
+    /// Whether each point is better than the last, also where rounding hides that in `fun`.
+    fn descends(&self) -> bool {
+        false
+    }
+
     fn details(&self) -> Details {
         Vec::new()
     }
@@ -156,7 +161,8 @@ impl Run {
             };
             let best_fun = history.get(best).map_or(f64::NAN, |record| record.fun);
             let sampled = matches!(measure, Measure::Estimate { .. });
-            let newer = (noisy || sampled) && fun.is_finite();
+            let newer =
+                (noisy || sampled || (method.descends() && gap.is_none())) && fun.is_finite();
             if met || newer || fun <= best_fun || best_fun.is_nan() {
                 (best, noisy) = (history.len(), sampled);
                 method.point().clone_into(&mut point);

@@ -14,7 +14,6 @@ use std::borrow::Cow;
 
 use rand::RngExt;
 
-use super::Table;
 use super::dense::zeros;
 use crate::error::{Result, filled};
 use crate::linalg::vector::{axpy, dot, scale, sum};
@@ -29,8 +28,6 @@ const BLOCK: usize = 256;
 pub struct GroupDro<'a> {
     /// Its weights are not used.
     pub risk: Risk<'a>,
-    /// As in [`Table`].
-    pub dense: Option<&'a [f64]>,
     /// Group `g` holds the rows `members[starts[g]..starts[g + 1]]`; none is empty.
     pub members: &'a [usize],
     pub starts: &'a [usize],
@@ -153,13 +150,13 @@ impl<'a> Groups<'a> {
         values: &mut [f64],
         jacobian: &mut [f64],
     ) -> Result<()> {
-        let GroupDro { risk: Risk { design, loss, .. }, dense, l2, .. } = *self.problem;
+        let GroupDro { risk: Risk { design, loss, .. }, l2, .. } = *self.problem;
         let penalty = self.penalty(x);
         for (group, gradient) in jacobian.chunks_exact_mut(x.len()).enumerate() {
             let (rows, targets) = (&on.rows[on.span(group)], &on.targets[on.span(group)]);
             let output = Some((&mut *gradient, Entries::Plain));
             let sweep = Sweep { batch: Some(rows), input: Some(x), output, ..Sweep::default() };
-            let total = Table { design, dense }.sweep(sweep, &self.workers, &|at, slopes, _| {
+            let total = design.sweep_fused(sweep, &self.workers, &|at, slopes, _| {
                 let margins = slopes.to_vec();
                 loss.evaluate(&margins, &targets[at.clone()], &[1.0; BLOCK][..at.len()], slopes)
             })?;

@@ -4,9 +4,8 @@
 
 use super::Transitions;
 use crate::composite::bound::tangent_bound;
-use crate::erm::certificate::error_of_sum;
 use crate::error::{Result, filled};
-use crate::linalg::vector::{dot, max_abs, norm, sum_pairs};
+use crate::linalg::vector::{dot, error_of_sum, max_abs, norm, sum_pairs};
 use crate::model::regularizer::Regularizer;
 use crate::run::{Measure, Workers};
 

@@ -11,10 +11,9 @@ mod variance;
 use super::bound::tangent_bound;
 use super::penalty::bound;
 use super::quadratic::DENSE_LIMIT;
-use super::{Outer, Table, Task, solve};
-use crate::erm::certificate::error_of_sum;
+use super::{Outer, Task, solve};
 use crate::error::{Result, filled};
-use crate::linalg::vector::{distance, dot, inline, norm, scale, sum, sum_pairs};
+use crate::linalg::vector::{distance, dot, error_of_sum, inline, norm, scale, sum, sum_pairs};
 use crate::model::objective::{Batch, Level, Population, check_finite};
 use crate::model::regularizer::{Regularizer, clip};
 use crate::model::rows::Rows;
@@ -37,8 +36,6 @@ pub enum Risk {
 #[derive(Clone, Copy)]
 pub struct Portfolio<'a> {
     pub returns: Rows<'a>,
-    /// As in [`Table`].
-    pub dense: Option<&'a [f64]>,
     pub risk: Risk,
     pub aversion: f64,
     pub regularizer: &'a Regularizer,
@@ -80,8 +77,8 @@ pub fn minimize(portfolio: Portfolio, x: &[f64], run: &mut Run) -> Result<Outcom
 }
 
 impl Portfolio<'_> {
-    fn table(&self, intercept: bool) -> Table<'_> {
-        Table { design: Design { rows: self.returns, classes: 1, intercept }, dense: self.dense }
+    fn design(&self, intercept: bool) -> Design<'_> {
+        Design { rows: self.returns, classes: 1, intercept }
     }
 
     /// The rounding error of each slope, from each asset's mean and standard deviation.
@@ -124,7 +121,7 @@ impl<'a> Shortfalls<'a> {
         let (rows, count) = (portfolio.returns, portfolio.returns.count());
         let mut means = filled(0.0, rows.width())?;
         let sweep = Sweep { output: Some((&mut means, Entries::Plain)), ..Sweep::default() };
-        portfolio.table(false).sweep(sweep, workers, &|_, values, _| {
+        portfolio.design(false).sweep_fused(sweep, workers, &|_, values, _| {
             values.fill(1.0 / count as f64);
             0.0
         })?;
@@ -155,7 +152,7 @@ impl<'a> Shortfalls<'a> {
         let mut sums = input.clone();
         let output = Some((&mut sums[..], Entries::Plain));
         let sweep = Sweep { batch: rows, input: Some(&input), output, stores: [store, &mut []] };
-        let result = self.portfolio.table(true).sweep(sweep, self.workers, kernel)?;
+        let result = self.portfolio.design(true).sweep_fused(sweep, self.workers, kernel)?;
         for (j, total) in total.iter_mut().enumerate() {
             *total = sums[x.len()] * self.means[j] - sums[j];
         }

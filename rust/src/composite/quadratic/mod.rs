@@ -1,4 +1,6 @@
 //! Minimises `g's + s'Hs/2 + r(x + s)` over the step `s`, for a convex regulariser `r`.
+//!
+//! Unlike `erm::quadratic`, it has no intercepts, and pivots exactly on a simplex.
 
 mod active_set;
 mod approximate;

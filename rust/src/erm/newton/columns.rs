@@ -2,19 +2,15 @@
 //! whose columns are copied out of the rows as they are first needed. Where correlation makes
 //! descent cost more than the working set's Hessian would, that is formed and solved instead.
 
-use faer::Mat;
-
 use super::descent::Descent;
-use super::factored::stiffen_shift;
-use super::plan::Price;
+use super::intercepts::stiffen_shift;
+use super::price::Price;
 use super::sample::{self, Damping};
 use super::{Demand, Lesson, Model};
 use crate::erm::quadratic::dense;
 use crate::erm::state::State;
 use crate::error::{Result, filled};
-use crate::linalg::cholesky::Cholesky;
 use crate::linalg::vector;
-use crate::model::curvature::Curvature;
 use crate::model::extract::Extract;
 use crate::model::gram;
 use crate::model::loss::Loss;
@@ -118,17 +114,6 @@ fn solve_directly(state: &State, columns: &[usize], damping: f64) -> Result<Vec<
     }
     let unknowns = &state.problem.places_of(columns)[..design.penalized()];
     dense::solve(&hessian, unknowns, state, (&state.at.gradient, state.at.slopes.len()))
-}
-
-/// The factor of the Hessian's block for the intercepts; of nothing if there are none.
-pub fn intercept_factor(design: &Design, curvature: &Curvature) -> Cholesky {
-    let size = design.dimension() - design.penalized();
-    let entry = |k, l| (0..curvature.rows.len()).map(|at| curvature.entry(at, size, k, l)).sum();
-    let mut block = Mat::from_fn(size, size, entry);
-    if size > 1 {
-        stiffen_shift(&mut block, 0, size);
-    }
-    Cholesky::new(size, |k, l| block[(k, l)])
 }
 
 impl Model for Columns {

@@ -3,7 +3,7 @@
 //! The intercepts are kept at their best after every move, which centres the columns without
 //! filling in their zeros.
 
-use super::columns::intercept_factor;
+use super::intercepts::intercept_factor;
 use crate::erm::state::State;
 use crate::error::{Result, filled};
 use crate::linalg::cholesky::Cholesky;

@@ -3,7 +3,8 @@
 
 use faer::Mat;
 
-use super::plan::Price;
+use super::intercepts::stiffen_shift;
+use super::price::Price;
 use super::sample::{self, Damping};
 use super::{Demand, Lesson, Model};
 use crate::descent::lbfgs::Lbfgs;
@@ -160,14 +161,6 @@ impl Factored {
             false => Hessian::Matrix(matrix),
         })
     }
-}
-
-/// Gives curvature to the shift shared by the `classes` unknowns from `first`. The gradient has no
-/// part along it, so the step stays as it was, and the matrix is no longer singular.
-pub fn stiffen_shift(matrix: &mut Mat<f64>, first: usize, classes: usize) {
-    let cells = first..first + classes;
-    let level = cells.clone().map(|k| matrix[(k, k)]).sum::<f64>() / (classes * classes) as f64;
-    cells.clone().for_each(|k| cells.clone().for_each(|l| matrix[(k, l)] += level));
 }
 
 impl Model for Factored {

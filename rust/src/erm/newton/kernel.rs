@@ -5,7 +5,7 @@
 
 use faer::Mat;
 
-use super::plan::{LARGEST_FACTOR, factor_cost, pass_cost};
+use super::price::{LARGEST_FACTOR, factor_cost, pass_cost};
 use crate::erm::state::State;
 use crate::error::{Result, filled};
 use crate::linalg::vector;

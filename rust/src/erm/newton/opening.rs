@@ -2,7 +2,7 @@
 
 use rand::{RngExt, SeedableRng};
 
-use super::plan::{LARGEST_FACTOR, pass_cost};
+use super::price::{LARGEST_FACTOR, pass_cost};
 use super::{Newton, Plan};
 use crate::erm::problem::Problem;
 use crate::erm::state::State;

@@ -5,10 +5,10 @@ use std::cell::Cell;
 use faer::Mat;
 
 use super::centred::Centred;
-use super::plan::{Price, pass_cost};
+use super::price::{Price, pass_cost};
 use super::sample::{self, Damping};
 use super::{Demand, Lesson, Model};
-use crate::erm::quadratic::implicit::{self, Hessian};
+use crate::erm::quadratic::{Hessian, implicit};
 use crate::erm::state::State;
 use crate::error::Result;
 use crate::linalg::vector;

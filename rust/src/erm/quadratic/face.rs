@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::implicit::Hessian;
+use super::Hessian;
 use super::projection::Diagonal;
 use crate::erm::penalty::Penalty;
 use crate::error::{Result, filled};

@@ -3,6 +3,7 @@
 //! Accelerated proximal gradient steps, in the metric of the diagonal, find which unknowns are
 //! free. Conjugate gradients then settle those, however correlated they are.
 
+use super::Hessian;
 use super::face::Face;
 use super::projection::Diagonal;
 use crate::erm::penalty::Penalty;
@@ -10,26 +11,6 @@ use crate::erm::problem::Problem;
 use crate::error::{Result, filled};
 use crate::linalg::vector::{self, axpy, dot, reciprocal};
 use crate::model::regularizer::{Regularizer, clip};
-
-/// The Hessian of the risk.
-pub trait Hessian {
-    /// Replaces `v` by the Hessian times `v`.
-    fn multiply(&self, v: &mut [f64]) -> Result<()>;
-
-    /// The diagonal for the centred columns.
-    fn diagonal(&self) -> &[f64];
-
-    /// Turns a gradient into that of the centred columns.
-    fn center_gradient(&self, v: &mut [f64]);
-
-    /// Turns a step of the centred columns into one of the true ones.
-    fn uncenter_step(&self, v: &mut [f64]);
-
-    /// Whether the products so far have used up the budget.
-    fn is_spent(&self) -> bool {
-        false
-    }
-}
 
 /// The step from `x` to about the model's minimum. It is `thorough` where products cost little.
 pub fn solve(

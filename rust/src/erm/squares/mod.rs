@@ -6,7 +6,7 @@
 mod tall;
 mod wide;
 
-use super::newton::plan::{LARGEST_FACTOR, factor_cost, pass_cost};
+use super::newton::price::{LARGEST_FACTOR, factor_cost, pass_cost};
 use super::penalty::Penalty;
 use crate::error::{Result, filled};
 use crate::linalg::vector;

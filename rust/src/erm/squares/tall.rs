@@ -7,11 +7,11 @@
 use faer::Mat;
 
 use super::{Answer, Job, Squares, column};
-use crate::erm::certificate::{error_of_sum, least_gap};
+use crate::erm::certificate::least_gap;
 use crate::erm::quadratic::dense::Quadratic;
 use crate::error::Result;
 use crate::linalg::cholesky::Cholesky;
-use crate::linalg::vector::{self, axpy, dot};
+use crate::linalg::vector::{self, axpy, dot, error_of_sum};
 use crate::model::gram::gram;
 use crate::run::Workers;
 

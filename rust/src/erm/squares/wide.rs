@@ -4,9 +4,8 @@
 //! square of their distance from the residuals. The residuals come from the matrix itself.
 
 use super::{Answer, Job, Squares, column};
-use crate::erm::certificate::error_of_sum;
 use crate::error::{Result, filled};
-use crate::linalg::vector::{self, dot};
+use crate::linalg::vector::{self, dot, error_of_sum};
 use crate::model::kernel::{Centred, products};
 use crate::model::sweep::Sweep;
 use crate::run::Workers;

@@ -13,31 +13,9 @@ use crate::python::matrix::PyMatrix;
 use crate::python::regularizer::PyRegularizer;
 use crate::python::run::{PyRun, admit_risk};
 
-/// A `Matrix`, with its entries too if they are dense `f64`.
-pub struct PyTable<'py> {
-    matrix: PyMatrix<'py>,
-    entries: Option<PyReadonlyArray1<'py, f64>>,
-}
-
-impl<'py> FromPyObject<'_, 'py> for PyTable<'py> {
-    type Error = PyErr;
-
-    fn extract(matrix: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let dense = matrix.getattr("pattern")?.is_none();
-        let entries = matrix.getattr("values")?.extract().ok().filter(|_| dense);
-        Ok(Self { matrix: matrix.extract()?, entries })
-    }
-}
-
-impl PyTable<'_> {
-    fn dense(&self) -> PyResult<Option<&[f64]>> {
-        Ok(self.entries.as_ref().map(|entries| entries.as_slice()).transpose()?)
-    }
-}
-
 #[pyfunction]
 pub fn solve_portfolio<'py>(
-    returns: PyTable<'py>,
+    returns: PyMatrix<'py>,
     downside: bool,
     aversion: f64,
     regularizer: &PyRegularizer,
@@ -45,13 +23,8 @@ pub fn solve_portfolio<'py>(
     run: &PyRun,
 ) -> PyResult<Bound<'py, PyDict>> {
     let risk = if downside { Risk::Semideviation } else { Risk::Variance };
-    let problem = Portfolio {
-        returns: returns.matrix.rows()?,
-        dense: returns.dense()?,
-        risk,
-        aversion,
-        regularizer: &regularizer.0,
-    };
+    let problem =
+        Portfolio { returns: returns.rows()?, risk, aversion, regularizer: &regularizer.0 };
     let _reserve = admit(2 * start.as_array().len() + problem.returns.count() / 4)?;
     let x = start.as_array().to_vec();
     run.execute(start.py(), |run| portfolio::minimize(problem, &x, run))
@@ -74,11 +47,9 @@ pub fn solve_policy<'py>(
     run.execute(start.py(), |run| policy::minimize(&data, &regularizer.0, &x, run))
 }
 
-/// `matrix` is that of `risk`.
 #[pyfunction]
 pub fn solve_group_dro<'py>(
     risk: PyRisk<'py>,
-    matrix: PyTable<'py>,
     members: PyReadonlyArray1<'py, usize>,
     starts: PyReadonlyArray1<'py, usize>,
     l2: f64,
@@ -87,7 +58,7 @@ pub fn solve_group_dro<'py>(
 ) -> PyResult<Bound<'py, PyDict>> {
     let (py, x0) = (members.py(), start.as_ref().map(|start| start.as_slice()).transpose()?);
     let (members, starts) = (members.as_slice()?, starts.as_slice()?);
-    let problem = GroupDro { risk: risk.risk()?, dense: matrix.dense()?, members, starts, l2 };
+    let problem = GroupDro { risk: risk.risk()?, members, starts, l2 };
     // There is also a gradient for each group.
     let bundle = problem.risk.design.dimension().saturating_mul(1 + starts.len() / 16);
     let _reserve = (admit_risk(&problem.risk)?, admit(bundle.saturating_add(members.len() / 8))?);

@@ -1,41 +1,35 @@
-//! A data matrix whose sweeps take dense `f64` rows four at a time.
+//! A sweep of dense `f64` rows with fused multiply-adds, in vectors as wide as the CPU's.
 //!
-//! The ready-made problems need only a handful of passes, so the pass is all of their time. Every
-//! other storage goes through [`Design::sweep`].
+//! It is for problems that need only a handful of passes over few columns. Linear models do not
+//! use it, because their bits must not depend on the instruction set.
 
 use std::array::from_fn;
 use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
 
+use super::rows::Values;
+use super::sweep::{Design, Entries, Kernel, Sweep};
 use crate::error::{Result, filled};
 use crate::linalg::simd::{arch, prefetch};
 use crate::linalg::vector::{axpy, sum};
-use crate::model::sweep::{Design, Entries, Kernel, Sweep};
 use crate::run::Workers;
 
 /// The entries of a block, which stays in the first-level cache between its two uses.
 const BLOCK: usize = 2400;
 
-#[derive(Clone, Copy)]
-pub struct Table<'a> {
-    pub design: Design<'a>,
-    /// The design's entries, if it is dense and holds `f64`.
-    pub dense: Option<&'a [f64]>,
-}
-
-impl Table<'_> {
-    /// As [`Design::sweep`].
-    pub fn sweep(&self, sweep: Sweep, workers: &Workers, kernel: Kernel) -> Result<f64> {
-        let (width, plain) = (self.design.rows.width(), self.design.classes == 1);
-        let (values, batch, input, output, stores) = match (self.dense, sweep) {
+impl Design<'_> {
+    /// As [`Self::sweep`], which it calls for every other storage.
+    pub fn sweep_fused(&self, sweep: Sweep, workers: &Workers, kernel: Kernel) -> Result<f64> {
+        let width = self.rows.width();
+        let (values, batch, input, output, stores) = match (self.rows.dense_values(), sweep) {
             (
-                Some(values),
+                Some(Values::F64(values)),
                 Sweep { batch, input, output: Some((output, Entries::Plain)), stores },
-            ) if plain => (values, batch, input, output, stores),
-            (_, sweep) => return self.design.sweep(sweep, workers, kernel),
+            ) if self.classes == 1 => (values, batch, input, output, stores),
+            (_, sweep) => return self.sweep(sweep, workers, kernel),
         };
-        let count = batch.map_or(self.design.rows.count(), <[usize]>::len);
+        let count = batch.map_or(self.rows.count(), <[usize]>::len);
         let length = count.div_ceil(workers.parts(count * width / 4)).max(1);
         let input = input.filter(|x| x.iter().any(|&x| x != 0.0));
         let mut stores = stores.map(|store| store.chunks_mut(length));
@@ -252,11 +246,11 @@ mod tests {
             let design = Design { rows: Rows::dense(&values, width), classes: 1, intercept };
             let x: Vec<f64> = (0..design.dimension()).map(|at| (at as f64).cos()).collect();
             let ids: Vec<usize> = (0..count).rev().step_by(every).collect();
-            let [fast, general] = [Some(&values[..]), None].map(|dense| {
+            let [fast, general] = [Design::sweep_fused, Design::sweep].map(|method| {
                 let (mut output, mut stored) = (x.clone(), vec![0.0; ids.len()]);
                 let (batch, stores) = ((every > 1).then_some(&ids[..]), [&mut stored[..], &mut []]);
                 let sweep = Sweep { batch, input: Some(&x), output: Some((&mut output, Entries::Plain)), stores };
-                let total = Table { design, dense }.sweep(sweep, &Workers::new(1), &|at, z, [store, _]| {
+                let total = method(&design, sweep, &Workers::new(1), &|at, z, [store, _]| {
                     store.copy_from_slice(z);
                     z.iter_mut().zip(at).for_each(|(z, at)| *z = z.tanh() + (at % 3) as f64);
                     sum(z)
