@@ -279,3 +279,17 @@ def test_too_many_assets_and_periods_to_factor(kind):
     )
     slopes = 5 * (pulls.mean() * means - pulls @ returns / 3000) - means
     assert result.success and slopes @ result.x - slopes.min() < 1e-2 * abs(result.fun)
+
+
+@pytest.mark.filterwarnings("ignore::statopt.ConvergenceWarning")
+@pytest.mark.parametrize("apart", [1e-3, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10, 1e-11])
+@pytest.mark.parametrize("seed", range(5))
+def test_the_gap_holds_on_nearly_dependent_assets(apart, seed):
+    returns = np.random.default_rng(seed).normal(5e-4, 0.01, (300, 4))
+    # Trading the difference as an asset of its own leaves the optimum as it is.
+    means, covariance = returns.mean(0), np.cov(returns.T, bias=True)
+    optimum = -means @ np.linalg.solve(covariance, means) / 12
+    returns[:, 3] = returns[:, 2] + apart * returns[:, 3]
+    result = minimize(MeanVariance(returns, risk_aversion=3, regularizer=None))
+    assert result.fun - optimum <= result.gap
+    assert result.success or apart < 1e-6

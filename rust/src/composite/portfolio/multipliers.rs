@@ -9,7 +9,7 @@
 use super::moments::{centred_columns, centred_sums, has_few_rows};
 use super::{Portfolio, Shortfalls};
 use crate::composite::dense::add_outer;
-use crate::composite::gauge::{Progress, stalled, unbounded};
+use crate::composite::gauge::{Progress, RUNAWAY, stalled, unbounded};
 use crate::composite::penalty::{advance, change};
 use crate::composite::quadratic::{ActiveSet, DENSE_LIMIT, LowRank, Quadratic};
 use crate::composite::secants::Secants;
@@ -242,7 +242,7 @@ impl Method for Multipliers<'_> {
             let gap = if let Measure::Bound { lower, .. } = measure { fun - lower } else { 0.0 };
             stuck = self.progress.is_stuck(fun, rounding, gap.abs());
         }
-        let runaway = self.shortfalls.is_arbitrage(&self.x, fun)?;
+        let runaway = fun < -RUNAWAY || self.shortfalls.is_arbitrage(&self.x, fun)?;
         let halt = if runaway { Some(unbounded()) } else { stuck.then(stalled) };
         self.gainless = fun >= 0.0;
         let (fun, measure) = match &self.empty {

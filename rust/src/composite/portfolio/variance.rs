@@ -7,12 +7,15 @@ use crate::composite::gauge::{stalled, unbounded};
 use crate::composite::penalty::advance;
 use crate::composite::quadratic::{ActiveSet, Bowl, DENSE_LIMIT, Formed, LowRank};
 use crate::error::Result;
-use crate::linalg::vector::{axpy, dot, norm, scale, sum};
+use crate::linalg::vector::{axpy, dot, norm, scale, sum, sum_pairs};
 use crate::model::objective::check_finite;
 use crate::run::{Limits, Measure, Method, Report, Workers};
 
 /// Each solve gains many digits, so a few reach the rounding floor.
 const SOLVES: usize = 8;
+
+/// The risk that the holdings would have if none hedged another, over the objective, that is huge.
+const HEDGED: f64 = 1e4;
 
 pub struct Direct<'a> {
     portfolio: Portfolio<'a>,
@@ -107,7 +110,16 @@ impl Method for Direct<'_> {
         check_finite("the objective", &[value])?;
         axpy(-1.0, means, gradient);
         let (fun, noise) = (value + regularizer.value(x), portfolio.noise(means, spreads, x));
-        let measure = portfolio.bound(x, value, gradient, &noise);
+        let mut measure = portfolio.bound(x, value, gradient, &noise);
+        // A huge hedge rounds the very slopes that would enlarge it. While solves still do enlarge
+        // it, the covariance has lost its direction, and the optimum may be far lower.
+        let exposure = sum_pairs(spreads, x, |spread, x| spread * x.abs());
+        let moved: f64 = (0..x.len()).map(|j| spreads[j] * (x[j] - from[j]).abs()).sum();
+        if portfolio.aversion * exposure * exposure > HEDGED * fun.abs()
+            && (values.is_empty() || moved > 0.01 * exposure)
+        {
+            measure = Measure::Bound { lower: f64::NEG_INFINITY, rounding: 0.0 };
+        }
         values.push(fun);
         let unproven = matches!(measure, Measure::Bound { lower: f64::NEG_INFINITY, .. });
         let halt = if unproven && self.is_running_away() {
