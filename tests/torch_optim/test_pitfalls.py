@@ -335,3 +335,11 @@ def test_half_precision_weights_train(name, dtype):
 def test_a_misspelt_or_bad_option_is_an_error(call):
     with pytest.raises((ValueError, TypeError), match=r"must|did you mean|unexpected keyword"):
         call(list(network().parameters()))
+
+
+def test_a_gradient_that_is_negated_lazily():
+    x = torch.zeros(1, requires_grad=True)
+    x.grad = torch.tensor([1 - 2j]).conj().imag
+    assert x.grad.is_neg()
+    so.QHM([x], 1.0, momentum=0).step()
+    assert x.item() == -2

@@ -40,11 +40,14 @@ class Backend(Protocol):
 
 
 def check_stored(backend: Backend, stored: Any, x: Array) -> None:
-    """Refuses an array from a checkpoint unless it fits the parameter ``x`` and holds no NaN."""
+    """Refuses an array from a checkpoint unless it fits the parameter ``x`` and is finite."""
     if not backend.holds_floats(stored):
         found = getattr(stored, "dtype", type(stored).__name__)
         raise TypeError(f"state must hold arrays like the parameters; got {found}")
     check_shape("state", tuple(stored.shape), tuple(x.shape))
-    sums = backend.run(_core.squared_norm, [], [[backend.copy(stored, x)]])
+    # Its distance from itself cannot overflow, and is NaN if any entry is not finite.
+    sums = backend.run(_core.squared_distance, [], [[backend.copy(stored, x)] for _ in range(2)])
     if math.isnan(backend.fetch(sums, local=True)[0]):
-        raise ValueError("state must hold no NaN; got some, as in a run that has diverged")
+        raise ValueError(
+            f"state must hold no NaN or infinity as {x.dtype}; got some, as a diverged run does"
+        )

@@ -160,9 +160,9 @@ class RDARule(_Decaying):
         moving = [rows for rows in batch.rows if rows.group["lr"] and rows.params]
         for rows in moving:
             for x, state in zip(rows.params, rows.states, strict=True):
+                if x.itemsize < 4:
+                    raise TypeError(f"params of RDA must be float32 or float64; got {x.dtype}")
                 if "center" not in state:
-                    if x.itemsize < 4:
-                        raise TypeError(f"params of RDA must be float32 or float64; got {x.dtype}")
                     state.update(center=backend.copy(x, x), gradient_sum=backend.zeros_like(x))
         centers = [[state["center"] for state in rows.states] for rows in moving]
         weight = 1.0

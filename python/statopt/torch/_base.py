@@ -90,8 +90,17 @@ class Optimizer(Rule, Distributed, torch.optim.Optimizer):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Continues from :meth:`state_dict`. Its options replace this optimiser's."""
         check_kind("its outermost part", state_dict, dict)
-        check_seal(kind_of(self), state_dict.get("statopt", {}))
-        check_fields(state_dict["statopt"], method=dict)
+        restored: dict[str, Any] = {}
+        # As the last hook, the check sees what the user's hooks have made of the state.
+        with self.register_load_state_dict_pre_hook(lambda _, s: self._checked(s, restored)):
+            super().load_state_dict(state_dict)
+        vars(self).update(restored)
+
+    def _checked(self, state_dict: dict[str, Any], restored: dict[str, Any]) -> dict[str, Any]:
+        """What torch is to load. The attributes that it does not know go into ``restored``."""
+        envelope = self._envelope(state_dict)
+        check_seal(kind_of(self), envelope)
+        check_fields(envelope, method=dict)
         check_fields(state_dict, param_groups=list, state=dict)
         groups = [self._restored_options(saved) for saved in state_dict["param_groups"]]
         for group in groups:
@@ -102,12 +111,22 @@ class Optimizer(Rule, Distributed, torch.optim.Optimizer):
         keys, params = ([x for g in gs for x in g["params"]] for gs in (groups, self.param_groups))
         for key in keys:
             check_kind("each of params", key, int | str)
-        if len({*keys}) < len(keys) or not state_dict["state"].keys() <= {*keys}:
+        if len({*keys}) < len({*params}) or not state_dict["state"].keys() <= {*keys}:
             raise ValueError(f"state must name each parameter once; got the names {keys}")
         self._check_states([state_dict["state"].get(key, {}) for key in keys], params)
-        restored = self._restore(state_dict["statopt"]["method"])
-        super().load_state_dict({**state_dict, "param_groups": groups})
-        vars(self).update(restored)
+        restored.update(self._restore(envelope["method"]))
+        return {**state_dict, "param_groups": groups}
+
+    def _envelope(self, state_dict: dict[str, Any]) -> Any:
+        """Our entry. The helpers of ``torch.distributed.checkpoint`` keep only torch's two."""
+        if state_dict.keys() != {"state", "param_groups"}:
+            return state_dict.get("statopt", {})
+        if self._dump():
+            raise ValueError(
+                f"state must come from {kind_of(self)}.state_dict(); got one without 'statopt'. "
+                "With torch.distributed.checkpoint's helpers, use a scheduler and a plain optimiser"
+            )
+        return seal(kind_of(self), method={})
 
     def __getstate__(self) -> dict[str, Any]:
         """Torch's leaves out the attributes of a subclass. Hooks and wrappers are not wanted."""
@@ -121,5 +140,7 @@ def with_gradients(params: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
     for x in params:
         if (g := x.grad) is not None:
             having.append(x)
-            gradients.append(g if g.layout is torch.strided else g.to_dense())
+            # DLPack would drop the bit by which torch negates lazily.
+            plain = g.layout is torch.strided and not g.is_neg()
+            gradients.append(g if plain else g.to_dense().resolve_neg())
     return having, gradients

@@ -63,6 +63,9 @@ class Scheduler(Schedule, Distributed, LRScheduler):
     def _see_gradients(self) -> None:
         if self._open:
             return
+        # torch.distributed.checkpoint has the state made by a step at a rate of zero.
+        if not self.optimizer.state and not any(g["lr"] for g in self.optimizer.param_groups):
+            return
         # GradScaler steps a fused optimiser even after an overflow, and tells it to do nothing.
         # After the warm-up that is not worth waiting for a device to find out.
         overflow = getattr(self.optimizer, "found_inf", None)
