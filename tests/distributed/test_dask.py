@@ -111,6 +111,25 @@ def test_a_dataframe_through_an_estimator_with_lazy_predictions(client, cluster)
     np.testing.assert_allclose(chances.compute(), alone.predict_proba(columns), atol=1e-5)
 
 
+@pytest.mark.parametrize("method", ["p2p", "tasks"])
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_a_shuffled_frame_keeps_its_rows_together(client, tmp_path, method):
+    rng, columns = np.random.default_rng(0), [*"abcdefgh"]
+    frame = pd.DataFrame(rng.normal(size=(6000, 8)), columns=columns)
+    frame = frame.assign(y=frame.sum(axis=1), key=rng.integers(50, size=6000))
+    dd.from_pandas(frame, npartitions=12).to_parquet(tmp_path)
+    with dask.config.set({"dataframe.shuffle.method": method}):
+        lazy = dd.read_parquet(tmp_path).set_index("key")
+        model = lm.Ridge(1e-6).fit(lazy[columns], lazy.y)
+        np.testing.assert_allclose(model.coef_, 1, atol=1e-5)
+        assert model.score(lazy[columns], lazy.y) == pytest.approx(1)
+        for call in model.fit, model.score:
+            with pytest.raises(ValueError, match="y must have its rows in the order of X"):
+                call(lazy[columns].values, lazy.y.values)
+        lazy = lazy.persist()
+        assert model.fit(lazy[columns].values, lazy.y.values).coef_ == pytest.approx(1, abs=1e-5)
+
+
 def test_sparse_predictions_keep_their_chunks(client):
     X = da.from_array(CASE.X, chunks=(800, -1)).map_blocks(sp.csr_matrix)
     model = lm.Lasso(0.01).fit(X, CASE.X[:, 0])

@@ -28,4 +28,6 @@ def solve(problem: ERM, start: Floats | None, run: _core.Run) -> dict[str, Any]:
     risk = problem._data
     risk = risk if isinstance(risk, ShardedRisk) else ShardedRisk.whole(risk)
     outline = ERM._of(risk.outline, problem.l2, problem.l1, problem.regularizer)
-    return _core.minimize_sharded(outline, Link(risk, run.n_threads), start, run)
+    levels = risk.reading.levels
+    taken = levels.vector(max(levels.columns, default=-1) + 1).tolist(), levels.targets
+    return _core.minimize_sharded(outline, Link(risk, run.n_threads), taken, start, run)

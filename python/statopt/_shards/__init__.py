@@ -4,9 +4,9 @@
 ``link`` what the core's solvers talk to. Only ``_dask`` imports Dask.
 """
 
-from .dispatch import map_rows
-from .engine import gather_column, is_sharded
+from .dispatch import gathered, map_rows
+from .engine import is_sharded
 from .link import Link
 from .table import ShardedRisk, Table
 
-__all__ = ["Link", "ShardedRisk", "Table", "gather_column", "is_sharded", "map_rows"]
+__all__ = ["Link", "ShardedRisk", "Table", "gathered", "is_sharded", "map_rows"]

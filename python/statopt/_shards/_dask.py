@@ -5,6 +5,7 @@ one small graph: a task for each worker thread, and a tree of sums.
 """
 
 import math
+import re
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -30,6 +31,9 @@ except ModuleNotFoundError as error:
 # Up to this many bytes in all, requests travel inside their tasks and replies come straight back.
 SMALL = 1 << 22
 FAN_IN = 8
+
+# The tasks of each of Dask's methods of shuffling: peer to peer, by tasks, and on disk.
+_SHUFFLE = re.compile(r"shuffle-barrier-|(split-)?(task|simple)shuffle-|zpartd-|barrier-")
 
 
 class DaskEngine(Engine):
@@ -62,6 +66,7 @@ class DaskEngine(Engine):
             self._started = []
 
     def split(self, X: Any, columns: dict[str, Any]) -> list[Split]:
+        check_order(X, columns)
         (blocks, lengths), held = _row_blocks("X", X), bool(futures_of(X))
         check = dask.delayed(check_rows, pure=False)
         splits = {"X": ([check(block, k, held) for k, block in enumerate(blocks)], lengths)}
@@ -140,10 +145,36 @@ def _add(first: Floats, *others: Floats) -> Floats:
     return sum(others, first)
 
 
+def _shuffles(value: Any) -> set[str]:
+    """The names of the tasks that shuffle the rows of a collection."""
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in value.__dask_graph__()}
+    return {name for name in names if _SHUFFLE.match(name)}
+
+
+def check_order(X: Any, columns: dict[str, Any]) -> None:
+    """Rows are matched by position, which two shuffles need not agree on."""
+    if own := _shuffles(X):
+        for name, value in columns.items():
+            theirs = _shuffles(value) if is_dask(value) else own
+            if theirs and not theirs & own:
+                raise ValueError(
+                    f"{name} must have its rows in the order of X; got collections that Dask "
+                    "shuffles apart (by a sort, set_index or merge). Pass columns of one "
+                    "DataFrame as they are, or persist it before taking arrays from it"
+                )
+
+
+def gather_together(columns: list[Any]) -> list[Any]:
+    """Dask collections as arrays in this process. What they share is computed once."""
+    blocks = dask.compute(*(_row_blocks("y", column)[0] for column in columns))
+    return [np.concatenate(parts) for parts in blocks]
+
+
 def _row_blocks(name: str, value: Any) -> Split:
     """Delayed blocks of whole rows."""
     if not isinstance(value, da.Array):
-        blocks = value.to_delayed()
+        # Optimised apart, the columns of one frame get shuffles that order its rows differently.
+        blocks = value.to_delayed(optimize_graph=not _shuffles(value))
         return blocks, [None] * len(blocks)
     wanted = "2" if name == "X" else "1 or 2"
     if str(value.ndim) not in wanted:

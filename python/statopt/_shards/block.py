@@ -11,6 +11,7 @@ from .. import _core
 from .._arrays import Floats, as_array, as_real, check_shape
 from .._matrix import Matrix, as_matrix
 from .._risk import Risk, as_bounded, checked_weights, encode_labels, refuse_continuous
+from .levels import Candidates, Levels, common
 
 # Rows are read in runs, so that what a round holds for each row stays small beside a shard.
 RUN_ROWS = 1 << 16
@@ -37,9 +38,9 @@ class Rows:
         pattern = self.data.pattern if isinstance(self.data, Matrix) else None
         return self.shape[0] * self.shape[1] if pattern is None else int(pattern[0][-1])
 
-    def runs(self) -> Iterator[slice]:
+    def runs(self, copied: bool = False) -> Iterator[slice]:
         count, width = self.shape
-        converted = not isinstance(self.data, Matrix)
+        converted = not isinstance(self.data, Matrix) or (copied and self.data.pattern is None)
         # A run also costs a few passes over the unknowns.
         length = min(RUN_ENTRIES // width + 1, RUN_ROWS) if converted else max(RUN_ROWS, width)
         return (slice(start, min(start + length, count)) for start in range(0, count, length))
@@ -120,7 +121,8 @@ class Census:
     mass: Floats
     """The weight of each class, or of all rows."""
     moments: Floats | None
-    """For real targets: the weighted sums of each column of them, and of its squares."""
+    """For real targets: the weighted mean and variance of each column of them."""
+    candidates: Candidates
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,15 +155,25 @@ def assemble(rows: Rows, number: int, y: Parts, weights: Parts | None, classify:
         shares = checked_weights(place, _join(place, weights), count)
         peak = float(shares.max())
         shares = shares / (peak or 1)
+    each = np.ones(count) if shares is None else shares
+    candidates = common(
+        (mass, {j: (m, v) for j, m, v in _core.far_candidates(rows.matrix(run), each[run] / mass)})
+        for run in rows.runs()
+        if (mass := each[run].sum())
+    )
     if not classify:
         targets = as_bounded(name, labels, (count,) if labels.ndim < 2 else (count, None))
         if not targets.size:
             raise ValueError(f"{name} must hold a target; got shape {targets.shape}")
-        table, each = targets.reshape(count, -1), np.ones(count) if shares is None else shares
-        moments = np.stack([each @ targets, each @ targets**2])
+        table, first = targets.reshape(count, -1), targets[each.argmax()]
         mass = each.sum(keepdims=True)
+        mean = first + each @ (targets - first) / (mass[0] or 1)
+        moments = np.stack([mean, each @ (targets - mean) ** 2 / (mass[0] or 1)])
         return Block(
-            rows, table, shares, Census(rows.shape, rows.stored, peak, None, mass, moments)
+            rows,
+            table,
+            shares,
+            Census(rows.shape, rows.stored, peak, None, mass, moments, candidates),
         )
     labels = labels[:, 0] if labels.shape == (count, 1) else labels
     check_shape(name, labels.shape, (count,))
@@ -169,7 +181,9 @@ def assemble(rows: Rows, number: int, y: Parts, weights: Parts | None, classify:
     refuse_continuous(classes, count)
     codes = indices.astype(np.min_scalar_type(len(classes)))
     mass = np.bincount(codes, shares, len(classes)).astype(np.float64)
-    return Block(rows, codes, shares, Census(rows.shape, rows.stored, peak, classes, mass, None))
+    return Block(
+        rows, codes, shares, Census(rows.shape, rows.stored, peak, classes, mass, None, candidates)
+    )
 
 
 def census_of(block: Block) -> Census:
@@ -189,12 +203,13 @@ class Reading:
     column: int
     peak: float
     factors: Floats
+    levels: Levels
 
     def terms(self, block: Block, rows: Any) -> tuple[Floats, Floats]:
         """The targets and the weights of these rows."""
         factors = self.factors * (block.census.peak / self.peak)
         if self.classes is None or block.census.classes is None:
-            targets = _aligned(block.y[rows, self.column])
+            targets = block.y[rows, self.column] - self.levels.targets
             weights = np.full(len(targets), factors[0])
         else:
             places, codes = np.searchsorted(self.classes, block.census.classes), block.y[rows]
@@ -206,8 +221,9 @@ def answer(reading: Reading, request: Floats, length: int, threads: int, *blocks
     """These shards' part in a round."""
     request, reply, outline = _aligned(request), np.zeros(length), reading.outline
     for block in blocks:
-        for run in block.rows.runs():
-            matrix = replace(block.rows.matrix(run), constant=outline.matrix.constant)
+        for run in block.rows.runs(bool(reading.levels.columns)):
+            matrix = reading.levels.taken_from(block.rows.matrix(run))
+            matrix = replace(matrix, constant=outline.matrix.constant)
             targets, weights = reading.terms(block, run)
             risk = replace(outline, matrix=matrix, targets=targets, weights=weights)
             _core.answer_shard(risk, request, reply, threads)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .engine import Engine, is_dask
+from .engine import Engine, is_dask, is_sharded
 
 
 def engine_for(X: Any) -> Engine:
@@ -14,6 +14,23 @@ def engine_for(X: Any) -> Engine:
     from ._dask import DaskEngine
 
     return DaskEngine()
+
+
+def gathered(X: Any, **columns: Any) -> list[Any]:
+    """Inputs that have a value for each row of ``X``, each as one array in this process."""
+    if not is_sharded(X):
+        return [*columns.values()]
+    found = {}
+    if lazy := {name: value for name, value in columns.items() if is_dask(value)}:
+        from ._dask import check_order, gather_together
+
+        if is_dask(X):
+            check_order(X, lazy)
+        found = dict(zip(lazy, gather_together([*lazy.values()]), strict=True))
+    for name, value in columns.items():
+        if value is not None and name not in found:
+            found[name] = np.concatenate(Engine.parts(name, value, 0 if is_dask(X) else len(X))[0])
+    return [found.get(name) for name in columns]
 
 
 def map_rows(function: Callable[[Any], Any], X: Any, width: int) -> Any:

@@ -90,10 +90,3 @@ class Engine:
     ) -> Floats | None:
         """The sum of all answers; ``None`` if the request was lost on its way."""
         return answer(reading, request, length, threads, *(b for group in groups for b in group))
-
-
-def gather_column(X: Any, value: Any) -> Any:
-    """An input with a value for each row of the shards ``X``, as one array in this process."""
-    if is_dask(value):
-        return np.asarray(value.compute())
-    return np.concatenate(Engine.parts("y", value, 0 if is_dask(X) else len(X))[0])

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import Floats
+from .._matrix import Matrix
 from .block import draw
 from .table import ShardedRisk
 
@@ -73,9 +74,10 @@ class Link:
             pattern = stack.indptr.astype(np.uint32), stack.indices.astype(np.uint32)
         self._count(3 * chosen.nbytes + sum(part.nbytes for part in (values, *(pattern or ()))))
         each = np.concatenate(weights)
+        drawn = Matrix("X", (size, table.shape[1]), values, pattern)
         return Sample(
             table.shape[1],
-            values.astype(np.float64, copy=False),
+            self._reading.levels.taken_from(drawn).values.astype(np.float64, copy=False),
             pattern,
             self._reading.outline.matrix.constant,
             np.concatenate(targets),

@@ -21,6 +21,7 @@ from .._risk import (
 from .block import Census, Reading, Rows, assemble, census_of
 from .dispatch import engine_for
 from .engine import Engine, Split
+from .levels import Levels, common, pooled
 
 
 class Table:
@@ -40,6 +41,8 @@ class Table:
         self.peak = max(report.peak for report in reports)
         require_weight(self.peak)
         masses = [report.mass * (report.peak / self.peak) for report in reports]
+        totals = zip((float(mass.sum()) for mass in masses), reports, strict=True)
+        self.candidates = common((mass, report.candidates) for mass, report in totals if mass)
         self.classes: NDArray[Any] | None = None
         self.mass: Floats = np.sum(masses, axis=0) if reports[0].classes is None else np.empty(0)
         self.moments, self.flat = np.empty((2, 0)), True
@@ -49,11 +52,11 @@ class Table:
             self.classes, indices = encode_labels(np.concatenate(labels))
             self.mass = np.bincount(indices.astype(int), np.concatenate(masses)).astype(np.float64)
         else:
-            sums = [r.moments * (r.peak / self.peak) for r in reports if r.moments is not None]
-            if len({part.shape for part in sums}) > 1:
+            own = [report.moments for report in reports if report.moments is not None]
+            if len({part.shape for part in own}) > 1:
                 raise ValueError("y must have the same columns in every shard; got different ones")
-            self.moments = np.sum(sums, axis=0).reshape(2, -1) / self.mass[0]
-            self.flat = sums[0].ndim == 1
+            self.moments = pooled([m[0] for m in masses], [part.reshape(2, -1) for part in own])
+            self.flat = own[0].ndim == 1
 
     def risk(
         self,
@@ -71,16 +74,21 @@ class Table:
         factors = np.ones(len(self.mass)) if of_class is None else of_class
         total = float(self.mass @ factors)
         require_weight(total)
+        levels = Levels()
+        if fit_intercept:
+            levels = Levels.of(
+                self.candidates, self.moments[:, column] if targets is None else None
+            )
         if targets is None:
-            mean, square = self.moments[:, column]
-            targets = mean + np.array([-1, 1]) * np.sqrt(max(square - mean**2, 0))
+            mean, variance = self.moments[:, column]
+            targets = mean - levels.targets + np.array([-1, 1]) * np.sqrt(variance)
             weights = np.full(2, 0.5)
         else:
             weights = self.mass * factors / total
         nothing = np.zeros(len(targets) + 1, np.uint32), np.empty(0, np.uint32)
         matrix = Matrix("X", (len(targets), self.shape[1]), np.empty(0), nothing, constant)
         outline = Risk(matrix, loss, delta, targets, weights, self.classes, fit_intercept)
-        reading = Reading(outline, self.classes, column, self.peak, factors / total)
+        reading = Reading(outline, self.classes, column, self.peak, factors / total, levels)
         return ShardedRisk(self, reading, total * self.peak)
 
     def risk_of(self, loss: str, fit_intercept: bool, delta: float) -> "ShardedRisk":

@@ -21,7 +21,7 @@ from .._arrays import Floats, as_floats
 from .._matrix import Matrix, as_matrix
 from .._result import Iterate
 from .._risk import Risk, as_weights
-from .._shards import Table, gather_column, is_sharded, map_rows
+from .._shards import Table, is_sharded, map_rows
 from ..regularizers import Box
 from ._solving import Fit, Penalties, Solver, Task, as_start
 
@@ -55,11 +55,6 @@ def blockwise(method: Callable[[Any, Any], Any]) -> Callable[..., Any]:
         return map_rows(getattr(copy.deepcopy(self), method.__name__), X, self.n_features_in_)
 
     return predict
-
-
-def gathered(X: Any, *columns: Any) -> list[Any]:
-    """Inputs that have a value for each row of ``X``, in memory."""
-    return [c if c is None or not is_sharded(X) else gather_column(X, c) for c in columns]
 
 
 class LinearModel(BaseEstimator):  # type: ignore[misc]

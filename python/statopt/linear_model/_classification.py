@@ -18,13 +18,12 @@ from .. import _checks
 from .._arrays import Floats, check_shape
 from .._matrix import Matrix
 from .._risk import Risk, as_bounded, as_weights, encode_labels, require_two_weighted_classes
-from .._shards import Table
+from .._shards import Table, gathered
 from ._base import (
     LinearModel,
     blockwise,
     dense,
     fraction,
-    gathered,
     normalized,
     row_weights,
 )
@@ -120,7 +119,9 @@ class _Classifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is predicted."""
-        y, sample_weight, predicted = gathered(X, y, sample_weight, self.predict(X))
+        y, sample_weight, predicted = gathered(
+            X, y=y, sample_weight=sample_weight, predicted=self.predict(X)
+        )
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def sparsify(self) -> Self:

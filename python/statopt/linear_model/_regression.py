@@ -12,12 +12,11 @@ from .. import _checks
 from .._arrays import as_array, as_floats, check_shape
 from .._matrix import Matrix
 from .._risk import Risk, as_bounded
-from .._shards import Table
+from .._shards import Table, gathered
 from ._base import (
     LinearModel,
     blockwise,
     fraction,
-    gathered,
     normalized,
     row_weights,
 )
@@ -60,7 +59,9 @@ class _Regressor(MultiOutputMixin, RegressorMixin, LinearModel):  # type: ignore
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination of the fitted values."""
-        y, sample_weight, predicted = gathered(X, y, sample_weight, self.predict(X))
+        y, sample_weight, predicted = gathered(
+            X, y=y, sample_weight=sample_weight, predicted=self.predict(X)
+        )
         return float(r2_score(y, predicted, sample_weight=sample_weight))
 
 

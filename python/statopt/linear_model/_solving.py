@@ -65,15 +65,18 @@ class Solver:
         itself, where that pays. They need not meet the tolerance."""
         first, count = tasks[0], len(tasks)
         jobs = [(k, l2, l1) for penalties in grid for k, (l2, l1) in enumerate(penalties)]
-        answers = None
+        order, answers = [*range(len(jobs))], None
+        if not any(l1 for _, _, l1 in jobs):
+            order.sort(key=lambda at: jobs[at][1])  # Equal ridges in a row share a factor.
         if first.siblings is not None and self.max_iter != 0:
             problem = ERM._of(first.risk, 0.0, 0.0, self.box)
-            answers = _core.least_squares(problem, first.siblings, jobs, self.threads)
+            ordered = [jobs[at] for at in order]
+            answers = _core.least_squares(problem, first.siblings, ordered, self.threads)
         if answers is None:
             return [None] * len(grid)
         fits = [
             Fit(x, b, gap, gap / fun if fun > 0 else np.inf, "cholesky")
-            for x, (b, fun, gap) in answers
+            for x, (b, fun, gap) in (answers[at] for at in np.argsort(order))
         ]
         return [fits[at : at + count] for at in range(0, len(fits), count)]
 

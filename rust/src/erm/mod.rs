@@ -11,6 +11,7 @@ pub mod problem;
 pub mod quadratic;
 mod schedule;
 pub mod sdca;
+pub mod shifted;
 pub mod squares;
 pub mod state;
 mod stochastic;
@@ -31,6 +32,10 @@ const NEWTON_PASSES: f64 = 50_000.0;
 
 /// Runs the method that `run` names on a convex problem.
 pub fn minimize(problem: &Problem, x0: Option<&[f64]>, run: &mut Run) -> Result<Outcome> {
+    shifted::minimize(problem, x0, run, solve)
+}
+
+fn solve(problem: &Problem, x0: Option<&[f64]>, run: &mut Run) -> Result<Outcome> {
     if run.method == "auto"
         && let Some((columns, extract)) = narrowed::columns_in_use(problem, &run.workers)?
     {

@@ -109,10 +109,13 @@ impl<'a> State<'a> {
     /// For a solver that can get no further: where the margins are sums that cancel, an exact fit
     /// ends some digits above the precision of the targets.
     pub fn accept_exact_fit(&mut self) {
-        if matches!(self.problem.risk.loss, Loss::Squared | Loss::Huber { .. })
-            && self.fun <= 1e8 * self.zero
-        {
-            self.zero = self.zero.max(self.fun);
+        let risk = &self.problem.risk;
+        if matches!(risk.loss, Loss::Squared | Loss::Huber { .. }) && self.fun <= 1e8 * self.zero {
+            // Targets far from zero are that precise before anything is fitted.
+            let (_, variance) = risk.target_moments();
+            if self.fun <= 1e-8 * variance || variance <= self.zero {
+                self.zero = self.zero.max(self.fun);
+            }
         }
     }
 

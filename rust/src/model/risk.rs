@@ -4,6 +4,7 @@ use super::loss::Loss;
 use super::rows::Rows;
 use super::sweep::{Design, Entries, Sweep};
 use crate::error::{Result, filled};
+use crate::linalg::vector;
 use crate::run::Workers;
 
 #[derive(Clone, Copy)]
@@ -37,6 +38,15 @@ impl<'a> Risk<'a> {
     }
 
     /// The number of rows.
+    /// The weighted mean and variance of the targets.
+    pub fn target_moments(&self) -> (f64, f64) {
+        // From one of them, so that equal targets have no variance.
+        let (targets, weights) = (self.targets, self.weights);
+        let first = targets[weights.iter().position(|&weight| weight > 0.0).unwrap_or(0)];
+        let mean = first + vector::sum_pairs(targets, weights, |y, weight| weight * (y - first));
+        (mean, vector::sum_pairs(targets, weights, |y, weight| weight * (y - mean).powi(2)))
+    }
+
     pub fn count(&self) -> usize {
         self.targets.len()
     }

@@ -155,6 +155,11 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// The same pattern with other values, one for each stored entry.
+    pub fn with_values(self, values: &'a [f64]) -> Self {
+        Self { values: Values::F64(values), ..self }
+    }
+
     pub fn count(&self) -> usize {
         self.count
     }

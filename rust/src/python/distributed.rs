@@ -5,8 +5,10 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::erm::{PyErm, PyRisk};
+use super::matrix::PyMatrix;
 use super::run::{PyRun, admit_risk, workers};
 use crate::distributed::{self, Sample, Shards, Traffic, shard};
+use crate::erm::shifted::{self, FAR, Moments};
 use crate::error::Result;
 
 /// An argument of Python type `statopt._shards.link.Link`.
@@ -83,13 +85,34 @@ impl Shards for PyShards {
 fn minimize_sharded<'py>(
     outline: PyErm<'py>,
     link: Bound<'py, PyAny>,
+    levels: (Vec<f64>, f64),
     x0: Option<PyReadonlyArray1<'py, f64>>,
     run: &PyRun,
 ) -> PyResult<Bound<'py, PyDict>> {
     let (py, shards, problem) = (link.py(), PyShards::new(link)?, outline.problem()?);
     let x0 = x0.as_ref().map(|x0| x0.as_slice()).transpose()?;
     let _reserve = admit_risk(&problem.risk)?;
-    run.execute(py, |run| distributed::minimize(&problem, &shards, x0, run))
+    let solve = |x0: Option<&[f64]>, run: &mut _| distributed::minimize(&problem, &shards, x0, run);
+    run.execute(py, |run| match levels.0.is_empty() && levels.1 == 0.0 {
+        true => solve(x0, run),
+        false => shifted::translated(&problem, levels, x0, run, solve),
+    })
+}
+
+/// The columns of some rows that may be far from zero, with their means and variances.
+#[pyfunction]
+fn far_candidates(
+    py: Python<'_>,
+    matrix: PyMatrix<'_>,
+    weights: PyReadonlyArray1<'_, f64>,
+) -> PyResult<Vec<Moments>> {
+    let (rows, weights, workers) = (matrix.rows()?, weights.as_slice()?, workers(1));
+    Ok(py.detach(|| shifted::candidates(&rows, weights, (FAR, true), &workers))?)
+}
+
+#[pyfunction]
+fn far_level(mean: f64, variance: f64) -> f64 {
+    shifted::level(mean, variance, FAR)
 }
 
 #[pyfunction]
@@ -115,6 +138,8 @@ fn answer_shard(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(answer_shard, module)?)?;
+    module.add_function(wrap_pyfunction!(far_candidates, module)?)?;
+    module.add_function(wrap_pyfunction!(far_level, module)?)?;
     module.add_function(wrap_pyfunction!(minimize_sharded, module)?)?;
     module.add_function(wrap_pyfunction!(zeroing_l1_sharded, module)?)
 }

@@ -8,6 +8,7 @@ mod wide;
 
 use super::newton::price::{LARGEST_FACTOR, factor_cost, pass_cost};
 use super::penalty::Penalty;
+use super::shifted::{FAR, Shifted, widened};
 use crate::error::{Result, filled};
 use crate::linalg::vector;
 use crate::model::sweep::{Design, Entries, Sweep};
@@ -47,8 +48,8 @@ impl Squares<'_> {
         }
         let changes = jobs.windows(2).filter(|pair| pair[0].penalty.l2 != pair[1].penalty.l2);
         let factors = if ridge { 1 + changes.count() } else { jobs.len() };
-        // In nanoseconds, for a product of this cost and size.
-        let price = |product: f64, size: usize| match size <= LARGEST_FACTOR {
+        // In nanoseconds, for a product of this cost and size. Only many jobs repay a larger factor.
+        let price = |product: f64, size: usize| match size <= 2 * LARGEST_FACTOR {
             true => product + factors as f64 * factor_cost(size),
             false => f64::INFINITY,
         };
@@ -61,11 +62,23 @@ impl Squares<'_> {
             true => 12.0,
             false => 7.0,
         };
-        match by_columns.min(by_rows) <= jobs.len() as f64 * (alone * pass + 1e5) {
-            true if by_rows < by_columns => wide::solve(self, jobs, workers).map(Some),
-            true => tall::solve(self, jobs, workers).map(Some),
-            false => Ok(None),
+        if by_columns.min(by_rows) > jobs.len() as f64 * (alone * pass + 1e5) {
+            return Ok(None);
         }
+        let solve = if by_rows < by_columns { wide::solve } else { tall::solve };
+        // Even a modest offset widens the gaps, and each job that misses is solved again.
+        let far = if jobs.len() > 2 { 10.0 } else { FAR };
+        let Some(shifted) = Shifted::new(&self.design, self.weights, far, workers)? else {
+            return solve(self, jobs, workers).map(Some);
+        };
+        let squares = Squares { design: shifted.design(self.design), ..*self };
+        let mut answers = solve(&squares, jobs, workers)?;
+        for Answer { coefficients, intercept, gap, .. } in &mut answers {
+            let size = vector::sum_pairs(&shifted.levels, coefficients, |l, w| (l * w).abs());
+            *intercept -= vector::dot(&shifted.levels, coefficients);
+            *gap = widened(*gap, 1.0, size);
+        }
+        Ok(Some(answers))
     }
 
     fn target(&self, k: usize) -> &[f64] {
