@@ -116,3 +116,9 @@ def faults(seed):
 @pytest.mark.parametrize("first", range(0, COUNT, BATCH))
 def test_random_problems(first):
     assert [fault for seed in range(first, first + BATCH) for fault in faults(seed)] == []
+
+
+@pytest.mark.filterwarnings("ignore::statopt.ConvergenceWarning")
+@pytest.mark.parametrize("seed", [3089, 5413, 8725])
+def test_a_gap_that_a_long_newton_step_makes_exact(seed):
+    assert faults(seed) == []

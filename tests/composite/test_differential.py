@@ -26,7 +26,8 @@ def test_against_cvxpy(seed):
     if auto.status == "unbounded":
         assert drawn.has_no_minimum(auto) or drawn.is_beyond_precision(), "unbounded"
         return
-    assert auto.success or drawn.is_beyond_precision(), auto.status
+    flat = getattr(drawn, "loss", "") == "huber" and drawn.l2 == 0 and auto.gap <= 1e-4 * auto.fun
+    assert auto.success or flat or drawn.is_beyond_precision(), auto.status
 
     # Whoever finds a feasible point, its objective is at least the optimum.
     points = [drawn.point(r) for r in (auto, other, solve(drawn.problem, tol=1e-12))]

@@ -43,17 +43,16 @@ impl State<'_> {
 
     /// The gap of any duals, which are repaired as needed.
     pub fn gap_of(&mut self, duals: Vec<f64>, rounding: Rounding) -> Result<f64> {
-        Ok(self
-            .gap_and_gradient(duals, (rounding == Rounding::Forgiven).then_some(&self.x.clone()))?
-            .0)
+        Ok(self.gap_and_gradient(duals, rounding, None)?.0)
     }
 
-    /// As [`Self::gap_of`], with the gradient of the minorant. Rounding is forgiven if `source` is
-    /// given: the vector whose margins last changed the duals.
+    /// As [`Self::gap_of`], with the gradient of the minorant. `step` is given if the duals are
+    /// those at its end.
     pub fn gap_and_gradient(
         &mut self,
         mut duals: Vec<f64>,
-        source: Option<&[f64]>,
+        rounding: Rounding,
+        step: Option<&[f64]>,
     ) -> Result<(f64, Vec<f64>)> {
         let risk = &self.problem.risk;
         for (row, &y) in duals.chunks_exact_mut(risk.design.classes).zip(risk.targets) {
@@ -73,12 +72,17 @@ impl State<'_> {
             return Ok((f64::INFINITY, gradient));
         }
         let mut gap = self.best_scaling(Some(&duals), &gradient);
-        if let Some(source) = source.filter(|_| self.problem.penalty.is_separable()) {
+        if rounding == Rounding::Forgiven && self.problem.penalty.is_separable() {
+            // A step corrects the rounding of the point's margins too, which leaves only its own.
+            let source = step.unwrap_or(&self.x);
             let errors =
                 gradient_errors(risk, source, &self.at, &duals, sum_error(risk), &self.workers)?;
             self.passes += 1.0;
             forgive(&self.problem.penalty, self.coefficients(), &errors, &mut gradient);
-            gap = gap.min(self.best_scaling(Some(&duals), &gradient));
+            // What is forgiven tilts the minorant all the way to the optimum.
+            let tilt =
+                step.map_or(0.0, |step| vector::sum_pairs(step, &errors, |s, e| s.abs() * e));
+            gap = gap.min(self.best_scaling(Some(&duals), &gradient) + tilt);
         }
         Ok((gap, gradient))
     }
@@ -111,9 +115,7 @@ impl State<'_> {
                 *dual = next;
             }
         }
-        // The step corrects the rounding of the point's margins too, which leaves only its own.
-        let source = (rounding == Rounding::Forgiven).then_some(step);
-        Ok(Repair { gap: self.gap_and_gradient(duals, source)?.0, vanishing })
+        Ok(Repair { gap: self.gap_and_gradient(duals, rounding, Some(step))?.0, vanishing })
     }
 
     /// Proof that there is no optimum.

@@ -12,6 +12,7 @@ pub use self::catalyst::natural_ridge;
 use self::catalyst::{Catalyst, Pace};
 use super::newton::Tightener;
 
+use super::certificate::Rounding;
 use super::state::State;
 use crate::error::{Error, Result};
 use crate::model::extract::Extract;
@@ -241,7 +242,7 @@ impl Method for Sdca<'_> {
             self.state.evaluate_value()?;
             return Ok(self.state.report(f64::INFINITY, None));
         }
-        let (mut gap, gradient) = self.state.gap_and_gradient(duals, None)?;
+        let (mut gap, gradient) = self.state.gap_and_gradient(duals, Rounding::Strict, None)?;
         let mut halt = None;
         if gap > self.state.target(limits) && !self.impatient {
             self.state.evaluate()?;
