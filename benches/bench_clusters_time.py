@@ -67,7 +67,7 @@ def round_cost(client):
         calls = {
             "graph": lambda blocks=blocks, r=request: bare_round(client, blocks, r),
             "futures": lambda blocks=blocks, r=request: bare_futures(client, blocks, r),
-            "ours": lambda link=link, r=request, width=width: link.exchange(r, width + 6),
+            "ours": lambda link=link, r=request, width=width: link.exchange(r, width + 7),
         }
         if width * parts > 1_000_000:
             del calls["graph"]

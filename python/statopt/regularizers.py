@@ -10,6 +10,8 @@ from ._arrays import Floats, as_floats, as_real
 
 __all__ = ["L1", "L2", "Ball", "Box", "ElasticNet", "GemanMcClure", "Regularizer", "Simplex"]
 
+_FLOAT64 = np.dtype(np.float64)
+
 
 class Regularizer:
     """The base of the classes below."""
@@ -28,9 +30,12 @@ class Regularizer:
         >>> L1(1.0).prox([3.0, 0.5])
         array([2., 0.])
         """
-        point = as_floats("x", x)
-        moved = self._native().prox(point.ravel(), _checks.non_negative("step", step))
-        return moved.reshape(point.shape)
+        plain = type(x) is np.ndarray and x.dtype is _FLOAT64 and x.flags.aligned
+        point = x if plain else as_floats("x", x)
+        moved = np.empty(point.size)
+        if not self._native().prox(point.ravel(), _checks.non_negative("step", step), moved):
+            as_floats("x", x)  # Raises, naming the entry.
+        return moved if point.ndim == 1 else moved.reshape(point.shape)
 
 
 def _to_native(regularizer: object) -> _core.Regularizer:
@@ -82,6 +87,14 @@ class Box(Regularizer):
     upper: Any = np.inf
 
     def _native(self) -> _core.Regularizer:
+        if (
+            type(self.lower) in (int, float)
+            and type(self.upper) in (int, float)
+            and self.lower < self.upper
+        ):
+            return _core.Regularizer.bounds(
+                np.array([self.lower], float), np.array([self.upper], float)
+            )
         lower = as_real("lower", self.lower).astype(np.float64).ravel()
         upper = as_real("upper", self.upper).astype(np.float64).ravel()
         sizes = lower.size, upper.size

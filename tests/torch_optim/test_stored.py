@@ -56,6 +56,7 @@ def test_numpy_state_and_pickled_streams():
     assert test == pytest.approx(stats.mean_interval(samples[15:]))
 
 
+@pytest.mark.filterwarnings("ignore:statopt sets")
 @pytest.mark.parametrize("scheduler", [so.AutoLR, so.StationaryLR])
 @pytest.mark.parametrize("optimizer", [so.QHM, torch.optim.AdamW])
 def test_a_resume_through_the_distributed_helpers_is_exact(optimizer, scheduler):

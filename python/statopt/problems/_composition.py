@@ -172,7 +172,7 @@ class Composition(CallbackProblem):
 
     def _solve(self, start: Floats, run: _core.Run) -> dict[str, Any]:
         regularizer = _to_native(self.regularizer)
-        levels, value = [], regularizer.prox(start, 0.0)
+        levels, value = [], self.regularizer.prox(start, 0.0) if self.regularizer else start.copy()
         for at, level in enumerate(self.levels):
             native, value = level._native(f"levels[{at}]", value, run.seed, at)
             levels.append(native)

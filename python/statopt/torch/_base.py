@@ -115,7 +115,13 @@ class Optimizer(Rule, Distributed, torch.optim.Optimizer):
             raise ValueError(f"state must name each parameter once; got the names {keys}")
         self._check_states([state_dict["state"].get(key, {}) for key in keys], params)
         restored.update(self._restore(envelope["method"]))
-        return {**state_dict, "param_groups": groups}
+        # Torch's own cast to the parameter's type is to become optional.
+        state = {
+            key: {k: v.to(x.dtype) if k in self._BUFFERS else v for k, v in own.items()}
+            for key, x in zip(keys, params, strict=True)
+            if (own := state_dict["state"].get(key)) is not None
+        }
+        return {**state_dict, "state": state, "param_groups": groups}
 
     def _envelope(self, state_dict: dict[str, Any]) -> Any:
         """Our entry. The helpers of ``torch.distributed.checkpoint`` keep only torch's two."""

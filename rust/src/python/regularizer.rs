@@ -1,8 +1,9 @@
 //! The Rust side of `statopt.regularizers`, whose classes have checked the values.
 
-use numpy::{PyArray1, PyReadonlyArray1};
+use numpy::{PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
 
+use crate::linalg::vector;
 use crate::model::regularizer::Regularizer;
 
 #[pyclass(name = "Regularizer", module = "statopt._core", frozen)]
@@ -38,14 +39,30 @@ impl PyRegularizer {
         Self(Regularizer::GemanMcClure { strength })
     }
 
-    fn prox<'py>(
+    /// Writes the proximal point to `out`, which is as long. Returns whether `x` is finite.
+    fn prox(
         &self,
-        x: PyReadonlyArray1<'py, f64>,
+        x: PyReadonlyArray1<f64>,
         step: f64,
-    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        let mut point = x.as_array().to_vec();
-        self.0.check(point.len())?;
-        self.0.prox(step, &mut point);
-        Ok(PyArray1::from_vec(x.py(), point))
+        mut out: PyReadwriteArray1<f64>,
+    ) -> PyResult<bool> {
+        let (entries, point, mut finite) = (x.as_slice()?, out.as_slice_mut()?, true);
+        self.0.check(entries.len())?;
+        // Where entries move on their own, each block is read from memory once.
+        let separate = match &self.0 {
+            Regularizer::Box { lower, upper } => lower.len().max(upper.len()) == 1,
+            other => matches!(other, Regularizer::ElasticNet { .. }),
+        };
+        for (block, moved) in entries.chunks(2048).zip(point.chunks_mut(2048)) {
+            moved.copy_from_slice(block);
+            finite &= !vector::sum_pairs(block, block, |x, _| 0.0 * x).is_nan();
+            if separate {
+                self.0.prox(step, moved);
+            }
+        }
+        if finite && !separate {
+            self.0.prox(step, point);
+        }
+        Ok(finite)
     }
 }
