@@ -274,3 +274,14 @@ def test_a_lasso_that_uses_up_the_rows_is_certified():
     np.testing.assert_allclose(
         slopes[result.x != 0], -1e-7 * np.sign(result.x[result.x != 0]), 1e-3
     )
+
+
+def test_an_opening_ends_once_it_is_proven():
+    """On such columns only a Newton step gives a tight gap, and that leaves the point alone."""
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(2000, 80))
+    y = X[:, :3].sum(1) + rng.logistic(size=2000) > 0
+    X[:, :3] *= [1e3, 1e5, 1e4]
+    X[:, 1] += 10 * X[:, 0]
+    result = minimize(ERM(X, y, loss="logistic", l1=0.05))
+    assert result.success and result.passes < 20

@@ -15,7 +15,7 @@ use crate::model::kernel;
 use crate::model::loss::Loss;
 use crate::model::risk::Risk;
 use crate::model::sweep::{Design, Entries, Sweep};
-use crate::run::{Generator, Limits, Method};
+use crate::run::{Generator, Limits, Measure, Method};
 
 /// A problem of fewer entries is solved before a smaller one could be made.
 const SMALLEST: usize = 100_000;
@@ -218,8 +218,11 @@ fn solve(
     let (limits, mut before) = (Limits { tol: tol.max(1e-12), max_passes: 1000.0 }, f64::INFINITY);
     loop {
         let report = newton.step(limits)?;
+        // A repair that proves the point does not move it, and would be made again and again.
+        let proven = matches!(report.measure, Measure::Bound { lower, .. }
+            if report.fun - lower <= newton.state.target(limits) + newton.state.rounding());
         let enough = if tol > 0.0 {
-            newton.estimate <= limits.tol * report.fun
+            proven || newton.estimate <= limits.tol * report.fun
         } else {
             report.fun > 0.98 * before
         };
