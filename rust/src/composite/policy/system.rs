@@ -179,6 +179,8 @@ fn by_blocks(data: &Transitions, workers: &Workers) -> Result<(Vec<f64>, Scales)
     let mut shares = workers.map(0..parts, |part| {
         let (own, mut sums) = (share(count, part, parts), zeros(d + 3, d)?);
         let (mut left, mut right) = (zeros(block, d)?, zeros(block, d)?);
+        // Several rows make one long loop, which vectorises whatever their width.
+        let mut squares = zeros(2 * 256usize.div_ceil(d).next_power_of_two(), d)?;
         for start in own.clone().step_by(block) {
             workers.check()?;
             let ids: Vec<usize> = (start..own.end.min(start + block)).collect();
@@ -187,11 +189,18 @@ fn by_blocks(data: &Transitions, workers: &Workers) -> Result<(Vec<f64>, Scales)
             design(data.features).gather(&ids, |_| 1.0, left);
             design(data.next_features).gather(&ids, |_| 1.0, right);
             let (a, rest) = sums.split_at_mut(d * d);
-            difference(left, right, &data.rewards[start..], data.discount, rest);
+            difference(left, right, data.discount, &mut squares);
             let left = MatRef::from_column_major_slice(left, d, ids.len());
             let right = MatRef::from_row_major_slice(right, ids.len(), d);
+            let rewards =
+                MatRef::from_column_major_slice(&data.rewards[start..][..ids.len()], ids.len(), 1);
+            let b = MatMut::from_column_major_slice_mut(&mut rest[2 * d..], d, 1);
+            matmul(b, Accum::Add, left, rewards, 1.0, Par::Seq);
             let a = MatMut::from_row_major_slice_mut(a, d, d);
             matmul(a, Accum::Add, left, right, 1.0, Par::Seq);
+        }
+        for (half, total) in squares.chunks(squares.len() / 2).zip(sums[d * d..].chunks_mut(d)) {
+            half.chunks_exact(d).for_each(|row| axpy(1.0, row, total));
         }
         Ok(sums)
     })?;
@@ -202,19 +211,15 @@ fn by_blocks(data: &Transitions, workers: &Workers) -> Result<(Vec<f64>, Scales)
     Ok((a, Scales::of(data, &rest[..d], &rest[d..2 * d], rest[2 * d..].to_vec())))
 }
 
-/// Replaces `next` by `own - discount next`, and adds to the three rows of `sums`.
-fn difference(own: &[f64], next: &mut [f64], rewards: &[f64], discount: f64, sums: &mut [f64]) {
-    let d = sums.len() / 3;
-    let (squares, rest) = sums.split_at_mut(d);
-    let (next_squares, b) = rest.split_at_mut(d);
-    let rows = own.chunks_exact(d).zip(next.chunks_exact_mut(d)).zip(rewards);
-    vectorized!(for ((own, next), reward) in rows {
-        let b = &mut b[..d];
-        for j in 0..d {
-            squares[j] += own[j] * own[j];
-            next_squares[j] += next[j] * next[j];
-            b[j] += reward * own[j];
-            next[j] = own[j] - discount * next[j];
+/// Replaces `next` by `own - discount next`. The squares of each are added, in turn, to the entries
+/// of its half of `sums`.
+fn difference(own: &[f64], next: &mut [f64], discount: f64, sums: &mut [f64]) {
+    let length = sums.len() / 2;
+    let (squares, next_squares) = sums.split_at_mut(length);
+    vectorized!(for (own, next) in own.chunks(length).zip(next.chunks_mut(length)) {
+        squares.iter_mut().zip(own).for_each(|(sum, own)| *sum += own * own);
+        for ((sum, next), own) in next_squares.iter_mut().zip(next).zip(own) {
+            (*sum, *next) = (*sum + *next * *next, own - discount * *next);
         }
     });
 }
