@@ -69,4 +69,5 @@ nav:
       - Composite problems: benchmarks/composite.md
       - Cubic methods: benchmarks/cubic.md
       - Clusters: benchmarks/clusters.md
+      - Stress: benchmarks/stress.md
       - The wheel: benchmarks/wheel.md
