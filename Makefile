@@ -41,10 +41,12 @@ lint: environment-test
 docs: environment-docs
 	PATH="$(CACHE)/docs/bin:$$PATH" mkdocs build --strict
 
-# The wheel is built from the source distribution, which proves that complete.
+# The wheel is built from the source distribution, which proves that complete. Its files have
+# fixed dates, so cargo would take an earlier build for current.
 wheel: environment-wheel
-	rm -f dist/statopt_rs-*
-	PATH="$(WHEEL):$$PATH" maturin build --release --locked --sdist $(MANYLINUX) --out dist
+	rm -rf dist/statopt_rs-* "$(CACHE)/target-wheel"
+	PATH="$(WHEEL):$$PATH" maturin build --release --locked --sdist $(MANYLINUX) --out dist \
+	    --target-dir "$(CACHE)/target-wheel"
 	$(if $(MANYLINUX),"$(WHEEL)/auditwheel" show dist/*.whl)
 
 # These two use the wheel that is in dist. PYTHON picks the interpreter to try it on.
