@@ -66,14 +66,15 @@ class DaskEngine(Engine):
             self._started = []
 
     def split(self, X: Any, columns: dict[str, Any]) -> list[Split]:
-        check_order(X, columns)
+        lazy = {name: value for name, value in columns.items() if is_dask(value)}
+        check_order(X, lazy)
         (blocks, lengths), held = _row_blocks("X", X), bool(futures_of(X))
         check = dask.delayed(check_rows, pure=False)
         splits = {"X": ([check(block, k, held) for k, block in enumerate(blocks)], lengths)}
         # Every task gets a key of our own, which can be cancelled without harm to the user's.
         keep = dask.delayed(_same, pure=False)
-        for name in [name for name, value in columns.items() if is_dask(value)]:
-            parts, sizes = _row_blocks(name, columns[name])
+        for name, value in lazy.items():
+            parts, sizes = _row_blocks(name, value)
             splits[name] = [keep(part) for part in parts], sizes
         # In one call, so that a source that they share is read once.
         started = self.client.compute([task for tasks, _ in splits.values() for task in tasks])
@@ -151,11 +152,11 @@ def _shuffles(value: Any) -> set[str]:
     return {name for name in names if _SHUFFLE.match(name)}
 
 
-def check_order(X: Any, columns: dict[str, Any]) -> None:
+def check_order(X: Any, lazy: dict[str, Any]) -> None:
     """Rows are matched by position, which two shuffles need not agree on."""
-    if own := _shuffles(X):
-        for name, value in columns.items():
-            theirs = _shuffles(value) if is_dask(value) else own
+    if lazy and (own := _shuffles(X)):
+        for name, value in lazy.items():
+            theirs = _shuffles(value)
             if theirs and not theirs & own:
                 raise ValueError(
                     f"{name} must have its rows in the order of X; got collections that Dask "

@@ -64,14 +64,14 @@ class Solver:
         """For each entry of ``grid``, the tasks' answers from one product of the matrix with
         itself, where that pays. They need not meet the tolerance."""
         first, count = tasks[0], len(tasks)
+        if first.siblings is None or self.max_iter == 0:
+            return [None] * len(grid)
         jobs = [(k, l2, l1) for penalties in grid for k, (l2, l1) in enumerate(penalties)]
-        order, answers = [*range(len(jobs))], None
+        order = [*range(len(jobs))]
         if not any(l1 for _, _, l1 in jobs):
             order.sort(key=lambda at: jobs[at][1])  # Equal ridges in a row share a factor.
-        if first.siblings is not None and self.max_iter != 0:
-            problem = ERM._of(first.risk, 0.0, 0.0, self.box)
-            ordered = [jobs[at] for at in order]
-            answers = _core.least_squares(problem, first.siblings, ordered, self.threads)
+        problem, ordered = ERM._of(first.risk, 0.0, 0.0, self.box), [jobs[at] for at in order]
+        answers = _core.least_squares(problem, first.siblings, ordered, self.threads)
         if answers is None:
             return [None] * len(grid)
         fits = [

@@ -51,8 +51,7 @@ impl Pairs {
             let mut matrix = Mat::identity(size, size);
             (0..size).try_for_each(|j| model.multiply(matrix.col_as_slice_mut(j)))?;
             if !problem.penalty.is_simplex() {
-                let unknowns: Vec<usize> = (0..state.coefficients().len()).collect();
-                return dense::solve(&matrix, &unknowns, state, (gradient, usize::MAX));
+                return dense::solve_all(&matrix, state, (gradient, usize::MAX));
             }
             model.matrix = Some(matrix);
         }

@@ -142,7 +142,7 @@ pub fn minimize(
     run: &mut Run,
     solve: fn(&Problem, Option<&[f64]>, &mut Run) -> Result<Outcome>,
 ) -> Result<Outcome> {
-    let (risk, mut moved) = (&problem.risk, problem.clone());
+    let risk = &problem.risk;
     let columns = Shifted::new(&risk.design, risk.weights, FAR, &run.workers)?;
     let mut of_targets = 0.0;
     if risk.design.intercept && matches!(risk.loss, Loss::Squared | Loss::Huber { .. }) {
@@ -153,6 +153,7 @@ pub fn minimize(
         return solve(problem, x0, run);
     }
     let targets: Vec<f64> = risk.targets.iter().map(|y| y - of_targets).collect();
+    let mut moved = problem.clone();
     moved.risk.targets = &targets;
     moved.risk.design = columns.as_ref().map_or(risk.design, |columns| columns.design(risk.design));
     let levels = columns.as_ref().map_or(Vec::new(), |columns| columns.levels.clone());
@@ -168,6 +169,9 @@ pub fn translated(
     run: &mut Run,
     solve: impl FnOnce(Option<&[f64]>, &mut Run) -> Result<Outcome>,
 ) -> Result<Outcome> {
+    if levels.is_empty() && of_targets == 0.0 {
+        return solve(x0, run);
+    }
     let (penalized, classes) = (moved.risk.design.penalized(), moved.risk.design.classes);
     // Forwards or backwards. It returns the size of the terms.
     let translate = move |x: &mut [f64], sign: f64| {

@@ -37,7 +37,6 @@ impl<'a> Risk<'a> {
         Self { design: Design { rows, classes: loss.classes(), intercept }, loss, targets, weights }
     }
 
-    /// The number of rows.
     /// The weighted mean and variance of the targets.
     pub fn target_moments(&self) -> (f64, f64) {
         // From one of them, so that equal targets have no variance.
@@ -47,6 +46,7 @@ impl<'a> Risk<'a> {
         (mean, vector::sum_pairs(targets, weights, |y, weight| weight * (y - mean).powi(2)))
     }
 
+    /// The number of rows.
     pub fn count(&self) -> usize {
         self.targets.len()
     }

@@ -93,10 +93,7 @@ fn minimize_sharded<'py>(
     let x0 = x0.as_ref().map(|x0| x0.as_slice()).transpose()?;
     let _reserve = admit_risk(&problem.risk)?;
     let solve = |x0: Option<&[f64]>, run: &mut _| distributed::minimize(&problem, &shards, x0, run);
-    run.execute(py, |run| match levels.0.is_empty() && levels.1 == 0.0 {
-        true => solve(x0, run),
-        false => shifted::translated(&problem, levels, x0, run, solve),
-    })
+    run.execute(py, |run| shifted::translated(&problem, levels, x0, run, solve))
 }
 
 /// The columns of some rows that may be far from zero, with their means and variances.

@@ -172,12 +172,9 @@ impl Model for Factored {
             _ => self.form(state, demand.exact)?,
         };
         match self.hessian.insert(hessian) {
-            Hessian::Matrix(matrix) => dense::solve(
-                matrix,
-                &(0..state.coefficients().len()).collect::<Vec<_>>(),
-                state,
-                (&state.at.gradient, state.at.slopes.len()),
-            ),
+            Hessian::Matrix(matrix) => {
+                dense::solve_all(matrix, state, (&state.at.gradient, state.at.slopes.len()))
+            }
             Hessian::Factors(factors, memory) => {
                 let shrink = self.shrink;
                 let mut step = state.smooth_gradient();

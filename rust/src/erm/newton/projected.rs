@@ -38,14 +38,8 @@ impl Model for Projected {
         let matrix = self.price.map(|_| curvature.matrix(design, &state.workers)).transpose()?;
         state.passes += self.price.map_or(0.0, |price| price.of(curvature.rows.len() as f64));
         if let Some(matrix) = matrix.as_ref().filter(|_| self.direct) {
-            let unknowns: Vec<usize> = (0..design.penalized()).collect();
             state.passes += factors;
-            return dense::solve(
-                matrix,
-                &unknowns,
-                state,
-                (&state.at.gradient, state.at.slopes.len()),
-            );
+            return dense::solve_all(matrix, state, (&state.at.gradient, state.at.slopes.len()));
         }
         let cost = match matrix {
             Some(_) => 0.1 * design.dimension().pow(2) as f64 / pass_cost(design),

@@ -33,13 +33,16 @@ pub(super) fn with_step(
 /// They get a push. If the Hessian answers with a direction that helps some rows and harms none,
 /// the loss falls along it for ever.
 pub(super) fn hides_separation(state: &mut State, model: &mut dyn Model) -> Result<bool> {
+    if model.exact_cost().is_none() {
+        return Ok(false);
+    }
     let (risk, classes) = (&state.problem.risk, state.problem.risk.design.classes);
     let mut pushes: Vec<f64> = state.at.slopes.iter().map(|r| f64::from(r.abs() < FAINT)).collect();
     for (row, &y) in pushes.chunks_exact_mut(classes).zip(risk.targets) {
         vector::scale(if classes == 1 { -y * FAINT } else { FAINT }, row);
         risk.loss.make_feasible(row, y);
     }
-    if vector::max_abs(&pushes) == 0.0 || model.exact_cost().is_none() {
+    if vector::max_abs(&pushes) == 0.0 {
         return Ok(false);
     }
     let mut gradient = filled(0.0, state.x.len())?;

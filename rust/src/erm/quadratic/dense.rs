@@ -14,6 +14,11 @@ use crate::linalg::vector;
 use crate::model::regularizer::Regularizer;
 use crate::run::Workers;
 
+/// [`solve`] in every unknown.
+pub fn solve_all(hessian: &Mat<f64>, state: &State, model: (&[f64], usize)) -> Result<Vec<f64>> {
+    solve(hessian, &Vec::from_iter(0..state.coefficients().len()), state, model)
+}
+
 /// The step from `state.x` that minimises the model. `hessian` is the risk's in `unknowns`, which
 /// alone may move, and then in the intercepts. Its rank is at most `rank`.
 pub fn solve(
