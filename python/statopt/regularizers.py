@@ -1,5 +1,6 @@
 """Penalties and constraints, for the ``regularizer`` argument of a problem."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,9 +93,10 @@ class Box(Regularizer):
             and type(self.upper) in (int, float)
             and self.lower < self.upper
         ):
-            return _core.Regularizer.bounds(
-                np.array([self.lower], float), np.array([self.upper], float)
-            )
+            with suppress(OverflowError):  # named below
+                return _core.Regularizer.bounds(
+                    np.array([self.lower], float), np.array([self.upper], float)
+                )
         lower = as_real("lower", self.lower).astype(np.float64).ravel()
         upper = as_real("upper", self.upper).astype(np.float64).ravel()
         sizes = lower.size, upper.size

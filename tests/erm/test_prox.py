@@ -28,3 +28,8 @@ def test_a_point_in_any_layout(regularizer, expected, container):
 def test_a_point_that_is_not_finite(regularizer, bad):
     with pytest.raises(ValueError, match=r"x must be finite; got \w+ at index 3000"):
         regularizer.prox(np.insert(X.ravel(), 3000, bad))
+
+
+def test_a_bound_too_large_for_a_float_is_named():
+    with pytest.raises(TypeError, match="upper must hold real numbers"):
+        Box(0, 10**400)
